@@ -1,0 +1,5 @@
+//! Go's goroutines for Rust.
+
+mod stack;
+mod switch;
+mod sys;
