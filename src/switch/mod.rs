@@ -1,1 +1,96 @@
 //! Stack switching.
+//!
+//! A [`Fiber`] is a function running on a stack of its own. [`Fiber::resume`] runs it until it
+//! calls [`Suspender::suspend`] or returns, and every switch carries one word across.
+//!
+//! `build.rs` picks the back end: corosensei, or with the `asm-switch` feature the assembly in
+//! `arch/`. With either:
+//!
+//! - A switch is inlined and tells the compiler that it clobbers the registers, so only live values
+//!   are saved. The enclosing function's prologue pays for the callee-saved ones, so a fast path
+//!   that does not switch is best kept in a function of its own.
+//! - All of a suspended fiber's registers are on its stack.
+//! - A backtrace taken in a fiber continues into whoever resumed it last. The unwind tables do not
+//!   describe the few instructions of the switch itself, so a signal handler must not unwind from
+//!   there.
+//! - The floating-point control registers belong to the thread and are not switched.
+
+use std::ops::Range;
+
+#[cfg_attr(switch = "corosensei", path = "corosensei.rs")]
+#[cfg_attr(not(switch = "corosensei"), path = "assembly.rs")]
+mod back_end;
+#[cfg(test)]
+mod tests;
+
+/// A fiber's function. It is given the first message, and must not unwind.
+pub type Entry = unsafe fn(Suspender, usize) -> usize;
+
+/// Why [`Fiber::resume`] returned.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Step {
+    /// The fiber passed this message to [`Suspender::suspend`].
+    Suspended(usize),
+    /// The fiber's function returned this value, and its stack is free.
+    Finished(usize),
+}
+
+/// A function that runs on a stack of its own and can pause.
+///
+/// It does not own the stack. Dropping an unfinished fiber abandons its frames without running
+/// their destructors.
+pub struct Fiber(back_end::Fiber);
+
+// SAFETY: a fiber that is not running is only data on its stack. Whether its frames can bear a
+// change of thread is for the caller of `resume` to ensure.
+unsafe impl Send for Fiber {}
+
+impl Fiber {
+    /// Prepares `entry` to run on `stack`, writing a few words at its top.
+    ///
+    /// # Safety
+    ///
+    /// `stack` must be at least 4 KiB of writable memory with a 16-byte aligned end, which nothing
+    /// else uses until the fiber finishes or is abandoned.
+    #[inline]
+    pub unsafe fn new(stack: Range<usize>, entry: Entry) -> Fiber {
+        debug_assert!(stack.end.is_multiple_of(16) && stack.len() >= 4096);
+        // SAFETY: the back end has the same contract.
+        Fiber(unsafe { back_end::Fiber::new(stack, entry) })
+    }
+
+    /// Runs the fiber until it suspends or finishes. The first `message` becomes the argument of
+    /// its function, and each later one the result of [`Suspender::suspend`].
+    ///
+    /// # Safety
+    ///
+    /// - The fiber must not have finished, and `self` must stay in place until this returns.
+    /// - Its stack must hold what it held when the fiber last stopped, and have a guard below it.
+    /// - The first call must meet the contract of the fiber's function.
+    /// - The thread may differ from last time only if the fiber's frames can bear that.
+    #[inline(always)]
+    pub unsafe fn resume(&mut self, message: usize) -> Step {
+        // SAFETY: the back end has the same contract.
+        unsafe { self.0.resume(message) }
+    }
+}
+
+/// A fiber's way back to its resumer: one non-null word, the same for the fiber's whole life.
+#[derive(Clone, Copy)]
+pub struct Suspender(back_end::Suspender);
+
+// SAFETY: it moves between threads with its fiber, the only place where it may be used.
+unsafe impl Send for Suspender {}
+
+impl Suspender {
+    /// Makes [`Fiber::resume`] return `message`, and returns the message of the next resume.
+    ///
+    /// # Safety
+    ///
+    /// The caller must be running on the fiber that was given this suspender.
+    #[inline(always)]
+    pub unsafe fn suspend(self, message: usize) -> usize {
+        // SAFETY: the back end has the same contract.
+        unsafe { self.0.suspend(message) }
+    }
+}

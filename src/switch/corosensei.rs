@@ -1,0 +1,84 @@
+//! The default back end, on corosensei. The contracts are those of the parent module.
+
+use std::mem::ManuallyDrop;
+use std::ops::Range;
+use std::ptr::{self, NonNull};
+
+use corosensei::stack::{STACK_ALIGNMENT, Stack, StackPointer};
+use corosensei::{Coroutine, CoroutineResult, Yielder};
+
+use super::{Entry, Step};
+
+/// Never dropped, because corosensei would try to unwind an unfinished coroutine.
+pub struct Fiber(ManuallyDrop<Coroutine<usize, usize, usize, BorrowedStack>>);
+
+impl Fiber {
+    #[inline]
+    pub unsafe fn new(stack: Range<usize>, entry: Entry) -> Fiber {
+        // SAFETY: the caller lends us the stack.
+        let stack = unsafe { BorrowedStack::new(stack) };
+        let coroutine = Coroutine::with_stack(stack, move |yielder, message| {
+            let suspender = super::Suspender(Suspender(NonNull::from(yielder)));
+            // SAFETY: the first resumer vouches for the function's contract.
+            unsafe { entry(suspender, message) }
+        });
+        Fiber(ManuallyDrop::new(coroutine))
+    }
+
+    #[inline(always)]
+    pub unsafe fn resume(&mut self, message: usize) -> Step {
+        // SAFETY: the caller promises an unfinished fiber. Saying so removes corosensei's check.
+        unsafe { std::hint::assert_unchecked(!self.0.done()) };
+        match self.0.resume(message) {
+            CoroutineResult::Yield(message) => Step::Suspended(message),
+            CoroutineResult::Return(result) => Step::Finished(result),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Suspender(NonNull<Yielder<usize, usize>>);
+
+impl Suspender {
+    #[inline(always)]
+    pub unsafe fn suspend(self, message: usize) -> usize {
+        // SAFETY: the yielder stays at the top of the stack that the caller is running on.
+        unsafe { self.0.as_ref() }.suspend(message)
+    }
+}
+
+/// A stack in one word. Its limit, which only sanitizer builds ask for, is stored at its base to
+/// keep it out of every goroutine's record.
+struct BorrowedStack {
+    base: NonNull<StackPointer>,
+}
+
+impl BorrowedStack {
+    /// # Safety
+    ///
+    /// As for [`super::Fiber::new`].
+    #[inline]
+    unsafe fn new(stack: Range<usize>) -> BorrowedStack {
+        let base = ptr::with_exposed_provenance_mut::<usize>(stack.end - STACK_ALIGNMENT);
+        // SAFETY: `base` is an aligned address inside the stack, so it is writable and not null.
+        let base = unsafe {
+            base.write(stack.start.next_multiple_of(STACK_ALIGNMENT));
+            NonNull::new_unchecked(base)
+        };
+        BorrowedStack { base: base.cast() }
+    }
+}
+
+// SAFETY: the callers of `Fiber::new` and `Fiber::resume` vouch for the memory and its guard.
+unsafe impl Stack for BorrowedStack {
+    #[inline(always)]
+    fn base(&self) -> StackPointer {
+        self.base.addr()
+    }
+
+    #[inline]
+    fn limit(&self) -> StackPointer {
+        // SAFETY: `new` stored a non-zero address there, above all that the coroutine writes.
+        unsafe { self.base.read() }
+    }
+}
