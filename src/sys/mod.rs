@@ -1,1 +1,3 @@
 //! Linux calls.
+
+pub mod cpus;
