@@ -1,5 +1,6 @@
 //! Go's goroutines for Rust.
 
+mod runtime;
 mod stack;
 mod switch;
 mod sys;

@@ -1,0 +1,112 @@
+//! Settings from environment variables.
+//!
+//! Case and surrounding spaces do not matter. `Ok(None)` asks for the default, as does a variable
+//! that is unset or empty.
+
+use std::error::Error;
+use std::ffi::{OsStr, OsString};
+use std::{env, fmt};
+
+#[cfg(test)]
+mod tests;
+
+const MAX_PROCS: usize = 1024;
+const MAX_STACK_SIZE: usize = 1 << 30;
+
+const PROCS: Variable = Variable {
+    name: "GOMAXPROCS",
+    accepts: "a whole number from 1 to 1024, or `auto`",
+};
+
+const STACK_SIZE: Variable = Variable {
+    name: "GORO_STACK_SIZE",
+    accepts: "a size above 0 and at most 1 GiB, such as `1048576`, `512k` or `1.5 MiB`",
+};
+
+/// The number of processors that `GOMAXPROCS` asks for.
+pub fn procs() -> Result<Option<usize>, Invalid> {
+    parse_procs(&PROCS.read()?)
+}
+
+/// The stack limit in bytes that `GORO_STACK_SIZE` asks for.
+pub fn stack_size() -> Result<Option<usize>, Invalid> {
+    parse_stack_size(&STACK_SIZE.read()?)
+}
+
+/// Parses a value of `GOMAXPROCS`. `auto` gives the default.
+pub fn parse_procs(text: &str) -> Result<Option<usize>, Invalid> {
+    match text.trim().to_ascii_lowercase().as_str() {
+        "" | "auto" => Ok(None),
+        number => match number.parse() {
+            Ok(count @ 1..=MAX_PROCS) => Ok(Some(count)),
+            _ => Err(PROCS.invalid(text)),
+        },
+    }
+}
+
+/// Parses a value of `GORO_STACK_SIZE`. Every unit is binary, so `1 MB` is `1 MiB`.
+pub fn parse_stack_size(text: &str) -> Result<Option<usize>, Invalid> {
+    match text.trim().to_ascii_lowercase().as_str() {
+        "" => Ok(None),
+        size => match bytes(size) {
+            Some(bytes @ 1..=MAX_STACK_SIZE) => Ok(Some(bytes)),
+            _ => Err(STACK_SIZE.invalid(text)),
+        },
+    }
+}
+
+/// Converts a lower-case size to bytes, rounding up.
+fn bytes(size: &str) -> Option<usize> {
+    let unit = size.trim_start_matches(|c: char| c.is_ascii_digit() || c == '.');
+    let number = size.strip_suffix(unit)?;
+    let scale = match unit.trim_start() {
+        // A fraction of a byte is surely a forgotten unit.
+        "" | "b" => return number.parse().ok(),
+        "k" | "kb" | "kib" => 1 << 10,
+        "m" | "mb" | "mib" => 1 << 20,
+        "g" | "gb" | "gib" => 1 << 30,
+        _ => return None,
+    };
+    // Scaling by a power of two is exact, and the cast saturates.
+    Some((number.parse::<f64>().ok()? * f64::from(scale)).ceil() as usize)
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Variable {
+    name: &'static str,
+    accepts: &'static str,
+}
+
+impl Variable {
+    fn read(self) -> Result<String, Invalid> {
+        self.decode(env::var_os(self.name))
+    }
+
+    fn decode(self, value: Option<OsString>) -> Result<String, Invalid> {
+        let text = value.unwrap_or_default().into_string();
+        text.map_err(|value| self.invalid(value))
+    }
+
+    fn invalid(self, value: impl AsRef<OsStr>) -> Invalid {
+        Invalid {
+            variable: self,
+            value: value.as_ref().to_owned(),
+        }
+    }
+}
+
+/// An environment variable holds a value that it does not accept.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Invalid {
+    variable: Variable,
+    value: OsString,
+}
+
+impl fmt::Display for Invalid {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Variable { name, accepts } = self.variable;
+        write!(f, "{name} is {:?}, but must be {accepts}", self.value)
+    }
+}
+
+impl Error for Invalid {}

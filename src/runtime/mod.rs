@@ -1,0 +1,3 @@
+//! Configuration and statistics.
+
+pub mod environment;
