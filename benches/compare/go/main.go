@@ -1,0 +1,57 @@
+// Runs one workload on GOMAXPROCS Ps and prints its figures, one per line.
+package main
+
+import (
+	"fmt"
+	"os"
+	"strconv"
+)
+
+type workload func(size uint64) []figure
+
+var workloads = map[string]workload{
+	"spawn":              spawn,
+	"skynet":             skynet,
+	"join":               join,
+	"million":            million,
+	"ping-pong":          pingPong,
+	"thread-ping-pong":   threadPingPong,
+	"timeout":            timeout,
+	"mpmc":               mpmc,
+	"pipeline":           pipeline,
+	"workers":            workers,
+	"yield":              yields,
+	"hog":                hog,
+	"blocking":           blocking,
+	"blocking-announced": blocking, // Go announces every system call itself.
+}
+
+func main() {
+	if len(os.Args) < 3 || len(os.Args) > 4 {
+		exitWith("usage: %s WORKLOAD SIZE [WARM_UP_SIZE]", os.Args[0])
+	}
+	run, found := workloads[os.Args[1]]
+	if !found {
+		exitWith("this runtime has no workload named %q", os.Args[1])
+	}
+	size := parseSize(os.Args[2])
+	if len(os.Args) == 4 {
+		run(parseSize(os.Args[3]))
+	}
+	for _, result := range run(size) {
+		fmt.Println(result)
+	}
+}
+
+func parseSize(text string) uint64 {
+	size, err := strconv.ParseUint(text, 10, 64)
+	if err != nil || size == 0 {
+		exitWith("a size must be a positive number, not %q", text)
+	}
+	return size
+}
+
+func exitWith(format string, arguments ...any) {
+	fmt.Fprintf(os.Stderr, format+"\n", arguments...)
+	os.Exit(2)
+}

@@ -1,0 +1,34 @@
+// The fixed dimensions of the workloads. Keep src/shared/shape.rs the same.
+
+package main
+
+import "time"
+
+const (
+	skynetFanOut       = 10
+	yielders           = 100
+	mpmcSenders        = 4
+	mpmcReceivers      = 4
+	mpmcCapacity       = 128
+	settlingTime       = 10 * time.Millisecond
+	hogSpinnersPerProc = 4
+	hogSleep           = time.Millisecond
+	kernelSleeps       = 10
+	kernelSleep        = 5 * time.Millisecond
+	pipelineStages     = 4
+	pipelineCapacity   = 16
+	workerCount        = 8
+	replyTimeout       = time.Second
+	stageSteps         = 1_400
+	jobSteps           = 7_000
+)
+
+// split visits nearly equal parts of [start, end), skipping empty ones, and counts the visits.
+func split(start, end, parts uint64, visit func(start, end uint64)) (visits int) {
+	partLength := (end - start + parts - 1) / parts
+	for ; start < end; start += partLength {
+		visit(start, min(end, start+partLength))
+		visits++
+	}
+	return visits
+}

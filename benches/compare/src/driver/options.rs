@@ -1,0 +1,63 @@
+//! The driver's command line.
+
+use std::num::NonZeroUsize;
+
+use clap::builder::PossibleValuesParser;
+use clap::{Parser, ValueEnum};
+
+use crate::runtime::Runtime;
+use crate::workload::{WORKLOADS, Workload};
+
+/// Runs the same workloads on goro and its peers, and prints a table of the medians.
+#[derive(Parser)]
+#[command(bin_name = "cargo compare")]
+pub struct Options {
+    /// Workloads to run [default: all]
+    #[arg(value_name = "WORKLOAD", value_parser = workload_names())]
+    workloads: Vec<String>,
+
+    /// Numbers of Ps to run each workload on
+    #[arg(long, value_delimiter = ',', default_value = "1,2")]
+    pub procs: Vec<NonZeroUsize>,
+
+    /// Rounds to take the median of, after one that is discarded
+    #[arg(long, default_value = "5")]
+    pub rounds: NonZeroUsize,
+
+    /// Runtimes to build and run [default: all]
+    #[arg(long, value_name = "RUNTIMES", value_delimiter = ',')]
+    only: Vec<Runtime>,
+
+    /// Factor to multiply every workload's size by
+    #[arg(long, default_value = "1", value_parser = parse_scale)]
+    pub scale: f64,
+}
+
+impl Options {
+    pub fn workloads(&self) -> impl Iterator<Item = &'static Workload> {
+        WORKLOADS.iter().filter(|workload| {
+            self.workloads.is_empty() || self.workloads.iter().any(|name| name == workload.name)
+        })
+    }
+
+    /// The chosen runtimes that have any of the chosen workloads, in column order.
+    pub fn runtimes(&self) -> Vec<Runtime> {
+        Runtime::value_variants()
+            .iter()
+            .copied()
+            .filter(|runtime| self.only.is_empty() || self.only.contains(runtime))
+            .filter(|&runtime| self.workloads().any(|workload| workload.runs_on(runtime)))
+            .collect()
+    }
+}
+
+fn workload_names() -> PossibleValuesParser {
+    PossibleValuesParser::new(WORKLOADS.iter().map(|workload| workload.name))
+}
+
+fn parse_scale(text: &str) -> Result<f64, &'static str> {
+    text.parse()
+        .ok()
+        .filter(|scale: &f64| scale.is_finite() && *scale > 0.0)
+        .ok_or("expected a positive number")
+}

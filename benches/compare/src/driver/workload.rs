@@ -1,0 +1,85 @@
+//! The workloads and their sizes: the rows of the table.
+//!
+//! To add one, add an entry here, and to each of its runtimes a function and its line in `main`.
+
+use crate::runtime::Runtime::{self, Go, May, Threads, Tokio};
+
+pub struct Workload {
+    pub name: &'static str,
+    /// The size at scale 1. The runtimes' functions name what it counts.
+    size: u64,
+    /// The unit of each figure that a run prints.
+    pub units: &'static [&'static str],
+    peers: &'static [Runtime],
+    /// Peers that are so far behind that more than one sample would only cost time.
+    sampled_once: &'static [Runtime],
+    warms_up: bool,
+}
+
+pub const WORKLOADS: &[Workload] = &[
+    Workload::new("spawn", 1_000_000, &["ns per goroutine"]),
+    Workload::new("skynet", 1_000_000, &["ms"]),
+    Workload::new("yield", 2_000_000, &["ns per yield"]),
+    Workload::new("ping-pong", 500_000, &["ns per round trip"]),
+    Workload::new("mpmc", 2_000_000, &["ns per message"]),
+    Workload::new("million", 1_000_000, &["ms", "bytes per parked goroutine"]).cold(),
+    Workload::new("hog", 1_000, &["ms late at p99"]).sampled_once_on(&[Tokio, May]),
+    Workload::new("blocking", 200, &["ms"]).sampled_once_on(&[Tokio, May]),
+    Workload::new("blocking-announced", 200, &["ms"]).against(&[Go, Tokio]),
+    // may has no bounded channels, which these two are about.
+    Workload::new("pipeline", 20_000, &["ns per item"]).against(&[Go, Tokio]),
+    Workload::new("workers", 15_000, &["ns per item"]).against(&[Go, Tokio]),
+    Workload::new("join", 300_000, &["ns per goroutine"]).sampled_once_on(&[May]),
+    Workload::new("timeout", 300_000, &["ns per round trip"]),
+    Workload::new("thread-ping-pong", 10_000, &["ns per round trip"]),
+    // With Go, this would compare compilers.
+    Workload::new("compute", 50_000, &["ms"]).against(&[Tokio, May, Threads]),
+];
+
+impl Workload {
+    const fn new(name: &'static str, size: u64, units: &'static [&'static str]) -> Self {
+        Self {
+            name,
+            size,
+            units,
+            peers: &[Go, Tokio, May],
+            sampled_once: &[],
+            warms_up: true,
+        }
+    }
+
+    const fn against(self, peers: &'static [Runtime]) -> Self {
+        Self { peers, ..self }
+    }
+
+    const fn sampled_once_on(self, sampled_once: &'static [Runtime]) -> Self {
+        Self {
+            sampled_once,
+            ..self
+        }
+    }
+
+    /// Skips the in-process warm-up, whose leftover memory would be reused and not counted.
+    const fn cold(self) -> Self {
+        Self {
+            warms_up: false,
+            ..self
+        }
+    }
+
+    pub fn runs_on(&self, runtime: Runtime) -> bool {
+        runtime.is_goro() || self.peers.contains(&runtime)
+    }
+
+    pub fn is_sampled_once_on(&self, runtime: Runtime) -> bool {
+        self.sampled_once.contains(&runtime)
+    }
+
+    pub fn size(&self, scale: f64) -> u64 {
+        ((self.size as f64 * scale).round() as u64).max(1)
+    }
+
+    pub fn warm_up_size(&self, scale: f64) -> Option<u64> {
+        self.warms_up.then(|| self.size(scale / 10.0))
+    }
+}

@@ -1,0 +1,9 @@
+//! The parts of the workloads that are the same on every Rust runtime. `go/` mirrors them.
+
+pub mod check;
+pub mod child;
+pub mod figure;
+pub mod hog;
+pub mod million;
+pub mod shape;
+pub mod work;

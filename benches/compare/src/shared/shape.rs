@@ -1,0 +1,37 @@
+//! The fixed dimensions of the workloads. Keep `go/shape.go` the same.
+
+use std::ops::Range;
+use std::time::Duration;
+
+pub const SKYNET_FAN_OUT: u64 = 10;
+pub const YIELDERS: u64 = 100;
+pub const MPMC_SENDERS: u64 = 4;
+pub const MPMC_RECEIVERS: u64 = 4;
+pub const MPMC_CAPACITY: usize = 128;
+pub const HOG_SPINNERS_PER_PROC: u64 = 4;
+pub const HOG_SLEEP: Duration = Duration::from_millis(1);
+pub const KERNEL_SLEEPS: u64 = 10;
+pub const KERNEL_SLEEP: Duration = Duration::from_millis(5);
+pub const PIPELINE_STAGES: u64 = 4;
+pub const PIPELINE_CAPACITY: usize = 16;
+pub const WORKERS: u64 = 8;
+pub const REPLY_TIMEOUT: Duration = Duration::from_secs(1);
+pub const COMPUTE_GOROUTINES_PER_PROC: u64 = 2;
+
+/// About 2 µs of [`churn`](crate::work::churn).
+pub const STAGE_STEPS: u64 = 1_400;
+/// About 10 µs of [`churn`](crate::work::churn).
+pub const JOB_STEPS: u64 = 7_000;
+
+/// Splits `whole` into `parts` nearly equal ranges, or fewer where some would be empty.
+#[inline]
+pub fn split(whole: Range<u64>, parts: u64) -> impl Iterator<Item = Range<u64>> {
+    let length = whole.end - whole.start;
+    let part_length = length.div_ceil(parts);
+    let mut start = whole.start;
+    std::iter::from_fn(move || {
+        let part = start..whole.end.min(start + part_length);
+        start = part.end;
+        (!part.is_empty()).then_some(part)
+    })
+}
