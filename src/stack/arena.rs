@@ -1,0 +1,114 @@
+//! One mapping, cut into slots of equal size.
+
+use std::io;
+use std::num::NonZeroUsize;
+use std::ops::Range;
+use std::ptr::NonNull;
+
+use crate::sys::memory::{self, Mapping};
+
+/// Linux maps nothing above 48 bits unless asked to, which leaves the rest of a word for a tag.
+const ADDRESS_BITS: u32 = 48;
+
+/// The sole right to one slot of a pool. Dropping it leaks the slot.
+///
+/// It carries a tag for its user, which starts at zero and lasts as long as the slot is mapped.
+#[derive(Debug)]
+#[must_use]
+pub struct Slot(NonZeroUsize);
+
+impl Slot {
+    /// The slot's first byte, aligned to any power of two up to a page that divides its size.
+    #[inline]
+    pub fn address(&self) -> NonNull<u8> {
+        // SAFETY: no mapping starts at zero.
+        unsafe { NonNull::new_unchecked(self.start() as *mut u8) }
+    }
+
+    /// Remakes a slot, with a tag of zero.
+    ///
+    /// # Safety
+    /// `address` is that of a slot which was dropped, and has not been remade since.
+    #[inline]
+    pub unsafe fn from_address(address: NonNull<u8>) -> Self {
+        Self(address.addr())
+    }
+
+    #[inline]
+    pub(super) fn start(&self) -> usize {
+        self.0.get() & ((1 << ADDRESS_BITS) - 1)
+    }
+
+    #[inline]
+    pub(super) fn tag(&self) -> u16 {
+        (self.0.get() >> ADDRESS_BITS) as u16
+    }
+
+    pub(super) fn set_tag(&mut self, tag: u16) {
+        self.0 = self.address().addr() | usize::from(tag) << ADDRESS_BITS;
+    }
+}
+
+/// A mapping, and those of its free slots that hold no memory.
+pub struct Arena {
+    mapping: Mapping,
+    slot_size: usize,
+    /// The slots from this address on have never been handed out.
+    fresh: usize,
+    /// Free slots whose pages went back to the kernel, highest address first.
+    pub released: Vec<Slot>,
+}
+
+impl Arena {
+    /// Maps an arena of `slots` slots, or fewer if that many do not fit.
+    pub fn reserve(slot_size: usize, mut slots: usize) -> io::Result<Self> {
+        let mapping = loop {
+            match Mapping::reserve(slots * slot_size) {
+                Ok(mapping) => break mapping,
+                Err(_) if slots > 1 => slots /= 2,
+                Err(error) => return Err(memory::explain_failure(error, slot_size)),
+            }
+        };
+        if mapping.range().end > 1 << ADDRESS_BITS {
+            return Err(io::Error::other("the kernel maps memory above 48 bits"));
+        }
+        Ok(Self {
+            fresh: mapping.range().start,
+            mapping,
+            slot_size,
+            released: Vec::new(),
+        })
+    }
+
+    pub fn range(&self) -> Range<usize> {
+        self.mapping.range()
+    }
+
+    /// How many slots are out of the arena: in use, or in a cache or free list.
+    pub fn lent(&self) -> usize {
+        (self.fresh - self.range().start) / self.slot_size - self.released.len()
+    }
+
+    /// Passes up to `count` slots to `receive`, highest address first. Returns whether any.
+    pub fn lend(&mut self, count: usize, receive: impl FnMut(Slot)) -> bool {
+        if !self.released.is_empty() {
+            let kept = self.released.len().saturating_sub(count);
+            self.released.drain(kept..).for_each(receive);
+            if kept == 0 {
+                self.released = Vec::new();
+            }
+            return true;
+        }
+        let batch = self.fresh..self.range().end.min(self.fresh + count * self.slot_size);
+        if batch.is_empty() {
+            return false;
+        }
+        self.fresh = batch.end;
+        let starts = batch.step_by(self.slot_size).rev();
+        starts
+            .filter_map(NonZeroUsize::new)
+            .map(Slot)
+            .for_each(receive);
+        true
+    }
+}
