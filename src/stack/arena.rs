@@ -72,12 +72,7 @@ impl Arena {
         if mapping.range().end > 1 << ADDRESS_BITS {
             return Err(io::Error::other("the kernel maps memory above 48 bits"));
         }
-        Ok(Self {
-            fresh: mapping.range().start,
-            mapping,
-            slot_size,
-            released: Vec::new(),
-        })
+        Ok(Self { fresh: mapping.range().start, mapping, slot_size, released: Vec::new() })
     }
 
     pub fn range(&self) -> Range<usize> {
@@ -105,10 +100,7 @@ impl Arena {
         }
         self.fresh = batch.end;
         let starts = batch.step_by(self.slot_size).rev();
-        starts
-            .filter_map(NonZeroUsize::new)
-            .map(Slot)
-            .for_each(receive);
+        starts.filter_map(NonZeroUsize::new).map(Slot).for_each(receive);
         true
     }
 }

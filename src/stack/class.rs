@@ -37,9 +37,7 @@ impl SizeClass {
         if bytes > MAX_LIMIT {
             return None;
         }
-        Some(Self(
-            bytes.div_ceil(MIN_LIMIT).next_power_of_two().ilog2() as u8
-        ))
+        Some(Self(bytes.div_ceil(MIN_LIMIT).next_power_of_two().ilog2() as u8))
     }
 
     /// How many bytes a stack of this class holds at least.

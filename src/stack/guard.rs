@@ -60,11 +60,7 @@ pub fn pin(slot: &mut Slot, guard: Range<usize>) {
 /// Lets the guard go to another stack.
 #[cold]
 pub fn unpin(slot: &Slot) {
-    debug_assert_eq!(
-        entry(slot).load(Relaxed),
-        slot.start() | PINNED,
-        "not active"
-    );
+    debug_assert_eq!(entry(slot).load(Relaxed), slot.start() | PINNED, "not active");
     // Release: pairs with `Clock::evict`, so that the stack has stopped before its guard goes.
     entry(slot).store(slot.start(), Release);
 }
@@ -76,10 +72,7 @@ pub fn forget(arena: Range<usize>) {
         return;
     }
     // Relaxed: the arena's stacks are all free, so only holders of the lock touch their entries.
-    for entry in TABLE
-        .iter()
-        .filter(|entry| arena.contains(&entry.load(Relaxed)))
-    {
+    for entry in TABLE.iter().filter(|entry| arena.contains(&entry.load(Relaxed))) {
         entry.store(EMPTY, Relaxed);
         clock.filled -= 1;
     }
@@ -101,10 +94,7 @@ pub(super) fn pin_new_entry(slot: &mut Slot, guard: Range<usize>) {
     // SAFETY: the slot is ours, and no stack uses its guard.
     while let Err(error) = unsafe { memory::protect(guard.clone()) } {
         // The rest of the program has left fewer mappings than the table can use.
-        if clock
-            .find(|clock, entry| clock.evict(entry, guard.len()))
-            .is_none()
-        {
+        if clock.find(|clock, entry| clock.evict(entry, guard.len())).is_none() {
             fatal!(
                 "cannot guard a stack: {error}. The process is probably out of mappings: raise \
                  vm.max_map_count, or use Linux 6.13 or later, where guards need none"

@@ -38,10 +38,7 @@ const _: () = assert!(size_of::<Option<Stack>>() == 16);
 impl Stack {
     /// Takes a stack without a cache.
     pub fn new(class: SizeClass) -> io::Result<Self> {
-        Ok(Self {
-            slot: POOLS[class.index()].take_one()?,
-            layout: Layout::new(class),
-        })
+        Ok(Self { slot: POOLS[class.index()].take_one()?, layout: Layout::new(class) })
     }
 
     /// Frees an inactive stack without a cache.
@@ -99,20 +96,13 @@ pub struct StackCache {
 impl StackCache {
     /// An empty cache.
     pub fn new(class: SizeClass) -> Self {
-        Self {
-            pool: &POOLS[class.index()],
-            layout: Layout::new(class),
-            slots: Cache::default(),
-        }
+        Self { pool: &POOLS[class.index()], layout: Layout::new(class), slots: Cache::default() }
     }
 
     /// Takes a stack of the cache's class.
     #[inline]
     pub fn take(&mut self) -> io::Result<Stack> {
-        Ok(Stack {
-            slot: self.pool.take(&mut self.slots)?,
-            layout: self.layout,
-        })
+        Ok(Stack { slot: self.pool.take(&mut self.slots)?, layout: self.layout })
     }
 
     /// Frees an inactive stack of any class.

@@ -32,10 +32,7 @@ pub fn install_handler(report: fn(fault_address: usize)) {
         SEGFAULT.install(on_segfault);
         // SAFETY: `getauxval` has no preconditions.
         let stated = unsafe { libc::getauxval(AT_MINSIGSTKSZ) } as usize;
-        Reporter {
-            report,
-            signal_frame_size: (stated + RED_ZONE).clamp(USUAL_FRAME, MIN_GUARD),
-        }
+        Reporter { report, signal_frame_size: (stated + RED_ZONE).clamp(USUAL_FRAME, MIN_GUARD) }
     });
 }
 

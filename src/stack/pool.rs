@@ -64,11 +64,7 @@ impl Pool {
         Self {
             slot_size,
             before_unmap,
-            depot: Mutex::new(Depot {
-                free: Vec::new(),
-                low_water: 0,
-                arenas: Vec::new(),
-            }),
+            depot: Mutex::new(Depot { free: Vec::new(), low_water: 0, arenas: Vec::new() }),
             growing: Mutex::new(()),
             trimming: Mutex::new(()),
         }
@@ -162,11 +158,8 @@ impl Pool {
     }
 
     fn reserve_arena(&self) -> io::Result<Arena> {
-        let reserved: usize = lock(&self.depot)
-            .arenas
-            .iter()
-            .map(|arena| arena.range().len())
-            .sum();
+        let reserved: usize =
+            lock(&self.depot).arenas.iter().map(|arena| arena.range().len()).sum();
         let cap = MAX_ARENA_BYTES.max(MAX_ARENA_SLOTS * self.slot_size);
         let bytes = (reserved / 2).clamp(MIN_ARENA_BYTES, cap);
         Arena::reserve(self.slot_size, bytes.div_ceil(self.slot_size))
@@ -228,10 +221,7 @@ impl Depot {
     /// Passes up to `count` slots to `receive`. Returns whether there were any.
     fn lend(&mut self, count: usize, mut receive: impl FnMut(Slot)) -> bool {
         if self.free.is_empty() {
-            return self
-                .arenas
-                .iter_mut()
-                .any(|arena| arena.lend(count, &mut receive));
+            return self.arenas.iter_mut().any(|arena| arena.lend(count, &mut receive));
         }
         let kept = self.free.len().saturating_sub(count);
         self.free.drain(kept..).for_each(receive);
@@ -241,10 +231,7 @@ impl Depot {
 
     fn index_of_arena_at(&self, address: usize) -> usize {
         let holds_it = |arena: &Arena| arena.range().contains(&address);
-        self.arenas
-            .iter()
-            .position(holds_it)
-            .expect("a slot was given to the wrong pool")
+        self.arenas.iter().position(holds_it).expect("a slot was given to the wrong pool")
     }
 
     fn arena_at(&mut self, address: usize) -> &mut Arena {

@@ -16,9 +16,7 @@ pub fn with_watchdog(test: impl FnOnce() + Send + 'static) {
         test();
         done.send(())
     });
-    finished
-        .recv_timeout(Duration::from_secs(120))
-        .expect("the test hung or panicked");
+    finished.recv_timeout(Duration::from_secs(120)).expect("the test hung or panicked");
 }
 
 pub fn new_stack(limit: usize) -> Stack {
@@ -90,10 +88,7 @@ fn a_cache_sends_other_classes_to_their_own_pools() {
 
     let again = [cache.take().unwrap(), new_stack(MAX_LIMIT)];
     assert_eq!(again.each_ref().map(Stack::range), ranges);
-    assert_eq!(
-        again.each_ref().map(Stack::limit),
-        [DEFAULT_LIMIT, MAX_LIMIT]
-    );
+    assert_eq!(again.each_ref().map(Stack::limit), [DEFAULT_LIMIT, MAX_LIMIT]);
     again.into_iter().for_each(Stack::free);
 }
 
@@ -101,12 +96,7 @@ fn a_cache_sends_other_classes_to_their_own_pools() {
 fn eviction_bounds_the_mappings_and_spares_active_stacks() {
     const ACTIVE: usize = 10_000;
     let _exclusive = exclusively();
-    let mappings = || {
-        fs::read_to_string("/proc/self/maps")
-            .unwrap()
-            .lines()
-            .count()
-    };
+    let mappings = || fs::read_to_string("/proc/self/maps").unwrap().lines().count();
     let mut stacks: Vec<_> = (0..guard::ENTRIES + 4_000).map(|_| new_stack(0)).collect();
     let (active, parked) = stacks.split_at_mut(ACTIVE);
 
@@ -121,10 +111,7 @@ fn eviction_bounds_the_mappings_and_spares_active_stacks() {
     }
     assert!(active.iter().all(is_guarded));
     active.iter().for_each(Stack::deactivate);
-    assert_eq!(
-        stacks.iter().filter(|stack| is_guarded(stack)).count(),
-        guard::ENTRIES
-    );
+    assert_eq!(stacks.iter().filter(|stack| is_guarded(stack)).count(), guard::ENTRIES);
     assert!(mappings() < 2 * guard::ENTRIES + 1_000);
 
     stacks.into_iter().for_each(Stack::free);
@@ -163,9 +150,7 @@ fn active_stacks_stay_guarded_while_other_threads_evict_and_trim() {
                     thread::yield_now();
                 }
             });
-            let results = [(); 3]
-                .map(|()| scope.spawn(work))
-                .map(|worker| worker.join());
+            let results = [(); 3].map(|()| scope.spawn(work)).map(|worker| worker.join());
             done.store(true, SeqCst);
             assert!(results.iter().all(Result::is_ok));
         });

@@ -92,10 +92,7 @@ impl Suspender {
 }
 
 /// A fiber's first Rust frame. Being `extern "C"`, it aborts if `entry` unwinds.
-#[expect(
-    improper_ctypes_definitions,
-    reason = "the assembly only passes `entry` along"
-)]
+#[expect(improper_ctypes_definitions, reason = "the assembly only passes `entry` along")]
 unsafe extern "C" fn start(message: usize, entry: Entry, link: NonNull<Link>) -> ! {
     // SAFETY: the first resumer vouches for the function's contract.
     let result = unsafe { entry(super::Suspender(Suspender(link)), message) };

@@ -18,9 +18,7 @@ pub fn allowed_cpus() -> usize {
 /// Asks about the main thread, since the caller may be a worker that was pinned to one CPU.
 fn affinity() -> usize {
     match sched_getaffinity(getpid()) {
-        Ok(set) => (0..CpuSet::count())
-            .filter(|&cpu| set.is_set(cpu) == Ok(true))
-            .count(),
+        Ok(set) => (0..CpuSet::count()).filter(|&cpu| set.is_set(cpu) == Ok(true)).count(),
         // The machine has more CPUs than a `CpuSet` holds, or a sandbox refuses the call.
         Err(_) => thread::available_parallelism().map_or(1, usize::from),
     }
@@ -31,9 +29,7 @@ fn affinity() -> usize {
 fn cgroup_quota(root: &Path) -> Option<usize> {
     let memberships = read(&root.join("proc/self/cgroup"))?;
     let mounts = read(&root.join("proc/self/mountinfo"))?;
-    let quotas = mounts
-        .lines()
-        .filter_map(|mount| quota_under_mount(root, mount, &memberships));
+    let quotas = mounts.lines().filter_map(|mount| quota_under_mount(root, mount, &memberships));
     quotas.min()
 }
 
@@ -54,9 +50,7 @@ fn quota_under_mount(root: &Path, mount: &str, memberships: &str) -> Option<usiz
     if cgroup.components().any(|part| part == Component::ParentDir) {
         return None;
     }
-    let quotas = cgroup
-        .ancestors()
-        .filter_map(|level| version.quota(&mount_point.join(level)));
+    let quotas = cgroup.ancestors().filter_map(|level| version.quota(&mount_point.join(level)));
     quotas.min()
 }
 
@@ -98,10 +92,7 @@ fn lists_cpu(list: &str) -> bool {
 
 /// Undoes the four escapes that the kernel uses in `mountinfo` paths.
 fn unescape(path: &str) -> String {
-    path.replace(r"\040", " ")
-        .replace(r"\011", "\t")
-        .replace(r"\012", "\n")
-        .replace(r"\134", r"\")
+    path.replace(r"\040", " ").replace(r"\011", "\t").replace(r"\012", "\n").replace(r"\134", r"\")
 }
 
 /// Lossy, so that an unrelated mount with a name that is not UTF-8 hides nothing.

@@ -18,9 +18,7 @@ pub(crate) use fatal;
 #[cold]
 #[inline(never)]
 pub fn abort_with(message: fmt::Arguments<'_>) -> ! {
-    let mut stderr = RawStderr {
-        buffer: io::Cursor::new([0; 1024]),
-    };
+    let mut stderr = RawStderr { buffer: io::Cursor::new([0; 1024]) };
     let _ = writeln!(stderr, "goro: {message}");
     stderr.flush();
     process::abort()

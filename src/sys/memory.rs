@@ -27,10 +27,7 @@ pub struct Mapping(MmapRaw);
 impl Mapping {
     /// Reserves `length` bytes. See [`explain_failure`] for an error fit to show.
     pub fn reserve(length: usize) -> io::Result<Self> {
-        let mapping = MmapOptions::new()
-            .len(length)
-            .no_reserve_swap()
-            .map_anon()?;
+        let mapping = MmapOptions::new().len(length).no_reserve_swap().map_anon()?;
         // Kernels without huge pages refuse the advice, and do not need it.
         let _ = mapping.advise(Advice::NoHugePage);
         Ok(Self(mapping.into()))
@@ -47,10 +44,7 @@ impl Mapping {
 #[cold]
 pub fn explain_failure(error: io::Error, length: usize) -> io::Error {
     let limit_in_kib = |resource| {
-        let mut limit = libc::rlimit {
-            rlim_cur: libc::RLIM_INFINITY,
-            rlim_max: 0,
-        };
+        let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
         // SAFETY: `limit` is valid for the call to fill in.
         unsafe { libc::getrlimit(resource, &mut limit) };
         (limit.rlim_cur != libc::RLIM_INFINITY).then_some(limit.rlim_cur / 1024)

@@ -1,6 +1,14 @@
 //! Linux calls, through nix and memmap2 where they have them.
 
+pub mod backoff;
+pub mod barrier;
+pub mod clock;
+pub mod cpu_alarm;
 pub mod cpus;
 pub mod fatal;
+pub mod futex;
 pub mod memory;
+pub mod observe;
 pub mod signal;
+pub mod sync;
+pub mod thread;

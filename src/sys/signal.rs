@@ -27,10 +27,7 @@ pub struct Chained {
 impl Chained {
     /// Installs nothing yet.
     pub const fn new(signal: Signal) -> Self {
-        Self {
-            signal,
-            displaced: [const { AtomicUsize::new(libc::SIG_DFL) }; 2],
-        }
+        Self { signal, displaced: [const { AtomicUsize::new(libc::SIG_DFL) }; 2] }
     }
 
     /// Puts `handler` in front of the current handler, unless it is the current one. It runs on
@@ -61,11 +58,7 @@ impl Chained {
         let (code, stamp) = unsafe { ((*info).si_code, info.add(1).cast::<usize>().sub(1)) };
         // SAFETY: as above.
         let padding = unsafe { stamp.read() };
-        let passes = if padding & !0xff == STAMP {
-            padding & 0xff
-        } else {
-            0
-        };
+        let passes = if padding & !0xff == STAMP { padding & 0xff } else { 0 };
         let Some(displaced) = self.displaced.get(passes) else {
             return self.act_by_default(code);
         };
@@ -188,21 +181,15 @@ impl AlternateStack {
             // SAFETY: as above.
             unsafe { memory::protect(guard) }.map_err(|errno| explain(errno.into()))?;
         }
-        Ok(Self {
-            mapping: ManuallyDrop::new(mapping),
-            enabled: AtomicBool::new(false),
-        })
+        Ok(Self { mapping: ManuallyDrop::new(mapping), enabled: AtomicBool::new(false) })
     }
 
     /// Makes this the current thread's alternate stack. Call it once.
     pub fn enable(&self) {
         // Relaxed: pairs with nothing, as `drop` has exclusive access.
         assert!(!self.enabled.swap(true, Relaxed), "enabled twice");
-        let stack = libc::stack_t {
-            ss_sp: self.range().start as _,
-            ss_flags: 0,
-            ss_size: Self::SIZE,
-        };
+        let stack =
+            libc::stack_t { ss_sp: self.range().start as _, ss_flags: 0, ss_size: Self::SIZE };
         // SAFETY: no other thread uses the memory, and `drop` disables it before unmapping it.
         if unsafe { libc::sigaltstack(&stack, ptr::null_mut()) } != 0 {
             fatal!("cannot set a signal stack: {}", nix::Error::last());
@@ -278,23 +265,11 @@ mod tests {
         };
 
         assert_eq!(reinstall_and_raise(), 0);
-        set_handler(
-            Signal::SIGWINCH,
-            SigHandler::Handler(plain),
-            SaFlags::empty(),
-        );
+        set_handler(Signal::SIGWINCH, SigHandler::Handler(plain), SaFlags::empty());
         assert_eq!([reinstall_and_raise(), reinstall_and_raise()], [1, 1]);
-        set_handler(
-            Signal::SIGWINCH,
-            SigHandler::SigAction(forwarding),
-            SaFlags::empty(),
-        );
+        set_handler(Signal::SIGWINCH, SigHandler::SigAction(forwarding), SaFlags::empty());
         assert_eq!([reinstall_and_raise(), reinstall_and_raise()], [21, 21]);
-        set_handler(
-            Signal::SIGWINCH,
-            SigHandler::Handler(plain),
-            SaFlags::SA_RESETHAND,
-        );
+        set_handler(Signal::SIGWINCH, SigHandler::Handler(plain), SaFlags::SA_RESETHAND);
         assert_eq!([reinstall_and_raise(), reinstall_and_raise()], [1, 0]);
     }
 

@@ -30,10 +30,7 @@ unsafe impl corosensei::stack::Stack for Running {
 }
 
 fn report(address: usize) {
-    if RUNNING
-        .get()
-        .is_some_and(|stack| stack.guard_contains(address))
-    {
+    if RUNNING.get().is_some_and(|stack| stack.guard_contains(address)) {
         // Longer than the buffer that `fatal!` prints from.
         fatal!("{:>3000}", "overflow");
     }
@@ -90,10 +87,7 @@ fn wild_write() {
 #[track_caller]
 fn assert_overflowed((signal, stderr): (Signal, String)) {
     assert_eq!(signal, Signal::SIGABRT, "{stderr}");
-    assert!(
-        stderr.starts_with(&format!("goro: {:>3000}\n", "overflow")),
-        "{stderr}"
-    );
+    assert!(stderr.starts_with(&format!("goro: {:>3000}\n", "overflow")), "{stderr}");
 }
 
 #[test]
@@ -126,14 +120,7 @@ fn other_segfaults_get_the_previous_treatment() {
     for cause in [wild_write, || _ = raise(Signal::SIGSEGV)] {
         assert_eq!(crash(Stack::activate, rusts, cause).0, Signal::SIGSEGV);
         assert_eq!(crash(Stack::activate, default, cause).0, Signal::SIGSEGV);
-        assert!(
-            crash(Stack::activate, own, cause)
-                .1
-                .contains("the program's own")
-        );
+        assert!(crash(Stack::activate, own, cause).1.contains("the program's own"));
     }
-    assert_eq!(
-        crash(Stack::activate, ignored, wild_write).0,
-        Signal::SIGSEGV
-    );
+    assert_eq!(crash(Stack::activate, ignored, wild_write).0, Signal::SIGSEGV);
 }

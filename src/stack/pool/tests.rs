@@ -11,16 +11,12 @@ use crate::sys::memory::{is_resident, page_size};
 /// Writes `value` at both ends of the slot, which a wrong trim or a second owner would change.
 fn sign(pool: &Pool, slot: &Slot, value: usize) {
     // SAFETY: we hold the slot.
-    ends(pool, slot)
-        .into_iter()
-        .for_each(|end| unsafe { end.write_volatile(value) });
+    ends(pool, slot).into_iter().for_each(|end| unsafe { end.write_volatile(value) });
 }
 
 fn is_signed(pool: &Pool, slot: &Slot, value: usize) -> bool {
     // SAFETY: we hold the slot.
-    ends(pool, slot)
-        .into_iter()
-        .all(|end| unsafe { end.read_volatile() } == value)
+    ends(pool, slot).into_iter().all(|end| unsafe { end.read_volatile() } == value)
 }
 
 fn ends(pool: &Pool, slot: &Slot) -> [*mut usize; 2] {
@@ -118,9 +114,7 @@ proptest! {
 fn fresh_slots_ascend_and_the_last_given_comes_back_first() {
     static POOL: Pool = Pool::new(256);
     let mut cache = Cache::default();
-    let addresses: Vec<_> = (0..500)
-        .map(|_| POOL.take(&mut cache).unwrap().address())
-        .collect();
+    let addresses: Vec<_> = (0..500).map(|_| POOL.take(&mut cache).unwrap().address()).collect();
     assert!(addresses.is_sorted());
     for &address in &addresses {
         // SAFETY: each slot was dropped above.
@@ -141,9 +135,7 @@ fn trim_releases_only_what_was_not_needed() {
 
     assert!(pool.trim());
     assert_eq!(resident(), 20);
-    take_signed(&pool, 5)
-        .into_iter()
-        .for_each(|slot| pool.give_one(slot));
+    take_signed(&pool, 5).into_iter().for_each(|slot| pool.give_one(slot));
     assert!(pool.trim());
     assert_eq!(resident(), 6);
     assert!(!pool.trim());
@@ -168,13 +160,7 @@ fn a_page_is_released_when_its_last_slot_is() {
 #[test]
 fn arenas_start_small_and_stay_few() {
     let (pool, mut cache) = (Pool::new(8 << 10), Cache::default());
-    let arenas = || {
-        lock(&pool.depot)
-            .arenas
-            .iter()
-            .map(Arena::range)
-            .collect::<Vec<_>>()
-    };
+    let arenas = || lock(&pool.depot).arenas.iter().map(Arena::range).collect::<Vec<_>>();
     let _ = pool.take(&mut cache).unwrap();
     assert_eq!(arenas()[0].len(), MIN_ARENA_BYTES);
     (0..100_000).for_each(|_| _ = pool.take(&mut cache).unwrap());
@@ -185,12 +171,7 @@ fn arenas_start_small_and_stay_few() {
 fn running_out_of_address_space_is_an_error_with_a_cause() {
     let error = Pool::new(1 << 50).take_one().unwrap_err();
     assert_eq!(error.kind(), io::ErrorKind::OutOfMemory);
-    assert!(
-        ["ulimit", "vm."]
-            .iter()
-            .any(|cause| error.to_string().contains(cause)),
-        "{error}"
-    );
+    assert!(["ulimit", "vm."].iter().any(|cause| error.to_string().contains(cause)), "{error}");
 }
 
 #[test]
@@ -201,21 +182,13 @@ fn threads_share_a_pool_while_they_trim_it() {
         for round in 0..100 {
             let count = (round * 37 + id * 101) % 300;
             let slots: Vec<_> = (0..count).map(|_| POOL.take(&mut cache).unwrap()).collect();
-            slots
-                .iter()
-                .for_each(|slot| sign(&POOL, slot, slot.start() + id));
+            slots.iter().for_each(|slot| sign(&POOL, slot, slot.start() + id));
             match round % 3 {
                 0 => POOL.trim_all(),
                 _ => _ = POOL.trim(),
             }
-            assert!(
-                slots
-                    .iter()
-                    .all(|slot| is_signed(&POOL, slot, slot.start() + id))
-            );
-            slots
-                .into_iter()
-                .for_each(|slot| POOL.give(&mut cache, slot));
+            assert!(slots.iter().all(|slot| is_signed(&POOL, slot, slot.start() + id)));
+            slots.into_iter().for_each(|slot| POOL.give(&mut cache, slot));
         }
         POOL.flush(&mut cache);
     };

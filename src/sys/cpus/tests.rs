@@ -92,11 +92,9 @@ fn a_hybrid_system_obeys_whichever_hierarchy_has_the_controller() {
 #[test]
 fn a_container_may_mount_only_its_subtree() {
     let mount = "32 24 0:28 /docker/abc /cg/cpu ro master:9 - cgroup cgroup rw,cpu\n";
-    for (cgroup, expected) in [
-        ("/docker/abc", Some(4)),
-        ("/docker/abc/job", Some(2)),
-        ("/docker/abcd", None),
-    ] {
+    for (cgroup, expected) in
+        [("/docker/abc", Some(4)), ("/docker/abc/job", Some(2)), ("/docker/abcd", None)]
+    {
         let tree = Tree::new(&format!("2:cpu:{cgroup}\n"), mount)
             .v1("cg", 100_000)
             .v1("cg/cpu", 400_000)

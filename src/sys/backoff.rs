@@ -1,0 +1,28 @@
+//! Waiting for another thread that is only a few instructions from done.
+
+use std::time::Duration;
+use std::{hint, thread};
+
+/// Spins, then yields, then naps: the other thread may have been descheduled, and with a lower
+/// priority than ours a yield alone would never let it run.
+#[derive(Default)]
+pub struct Backoff {
+    step: u32,
+}
+
+impl Backoff {
+    const SPIN_STEPS: u32 = 8;
+    const YIELD_STEPS: u32 = 32;
+    const NAP: Duration = Duration::from_micros(50);
+
+    pub fn snooze(&mut self) {
+        if self.step < Self::SPIN_STEPS {
+            (0..1 << self.step).for_each(|_| hint::spin_loop());
+        } else if self.step < Self::YIELD_STEPS {
+            thread::yield_now();
+        } else {
+            return thread::sleep(Self::NAP);
+        }
+        self.step += 1;
+    }
+}

@@ -1,0 +1,37 @@
+//! An asymmetric fence: free on the side that runs all the time, a system call on the other.
+
+use std::sync::LazyLock;
+use std::sync::atomic::{Ordering, compiler_fence, fence};
+
+use nix::libc;
+
+use super::fatal::fatal;
+
+static AVAILABLE: LazyLock<bool> =
+    LazyLock::new(|| membarrier(libc::MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED));
+
+fn membarrier(command: libc::c_int) -> bool {
+    // SAFETY: the call takes only integers and touches no memory.
+    unsafe { libc::syscall(libc::SYS_membarrier, command, 0, 0) == 0 }
+}
+
+/// Whether [`light_fence`] is enough. Where it is not, its callers need a full fence.
+pub fn is_asymmetric() -> bool {
+    *AVAILABLE
+}
+
+/// Acts as a sequentially consistent fence, but only towards [`heavy_fence`].
+#[inline(always)]
+pub fn light_fence() {
+    compiler_fence(Ordering::SeqCst);
+}
+
+/// Makes every running thread of the process execute a full fence.
+pub fn heavy_fence() {
+    fence(Ordering::SeqCst);
+    if is_asymmetric() && !membarrier(libc::MEMBARRIER_CMD_PRIVATE_EXPEDITED) {
+        fatal!(
+            "membarrier(2) worked at start-up and is now refused; allow it in the seccomp filter"
+        );
+    }
+}

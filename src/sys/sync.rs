@@ -1,0 +1,26 @@
+//! What the lock-free code is made of.
+//!
+//! Files that loom checks take their atomics, cells and waits from here and from nowhere else.
+//! `tests/loom` compiles those same files against its own version of this module.
+
+pub use std::cell::Cell;
+pub use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize, fence};
+
+pub use super::backoff::Backoff;
+pub use super::barrier::{heavy_fence, light_fence};
+pub use super::futex::{futex_wait, futex_wake};
+
+/// [`std::cell::UnsafeCell`], in the shape that lets loom see each access.
+#[derive(Default)]
+pub struct UnsafeCell<T>(std::cell::UnsafeCell<T>);
+
+impl<T> UnsafeCell<T> {
+    pub const fn new(value: T) -> Self {
+        Self(std::cell::UnsafeCell::new(value))
+    }
+
+    #[inline(always)]
+    pub fn with_mut<R>(&self, access: impl FnOnce(*mut T) -> R) -> R {
+        access(self.0.get())
+    }
+}
