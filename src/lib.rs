@@ -1,6 +1,44 @@
 //! Go's goroutines for Rust.
+//!
+//! Write [`go!`] and plain blocking code. Each goroutine has a guarded stack of its own that starts
+//! at one page, so a million fit. A work-stealing scheduler runs them on all cores, and one that
+//! computes without end or blocks in the kernel holds up no other.
+//!
+//! ```
+//! use goro::{chan, go};
+//!
+//! let (sender, receiver) = chan::bounded(0);
+//! for number in 0..10_000u64 {
+//!     let sender = sender.clone();
+//!     go!(move || sender.send(number).unwrap());
+//! }
+//! drop(sender);
+//! assert_eq!(receiver.iter().sum::<u64>(), 49_995_000);
+//! ```
+//!
+//! The runtime starts on first use, and every call works from plain threads too.
 
-mod runtime;
+// Each layer uses only those listed after it.
+pub mod runtime;
+
+pub mod sync;
+
+pub mod chan;
+mod goroutine;
+
+mod sched;
+
+mod settings;
+mod timer;
+
 mod stack;
 mod switch;
+
+mod base;
+
 mod sys;
+
+pub use goroutine::{
+    Builder, Goroutine, JoinHandle, OsThreadGuard, blocking, current, lock_os_thread, run, sleep,
+    spawn, yield_now,
+};

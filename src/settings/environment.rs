@@ -7,16 +7,14 @@ use std::error::Error;
 use std::ffi::{OsStr, OsString};
 use std::{env, fmt};
 
+use super::MAX_PROCS;
+use crate::stack::MAX_LIMIT as MAX_STACK_SIZE;
+
 #[cfg(test)]
 mod tests;
 
-const MAX_PROCS: usize = 1024;
-const MAX_STACK_SIZE: usize = 1 << 30;
-
-const PROCS: Variable = Variable {
-    name: "GOMAXPROCS",
-    accepts: "a whole number from 1 to 1024, or `auto`",
-};
+const PROCS: Variable =
+    Variable { name: "GOMAXPROCS", accepts: "a whole number from 1 to 1024, or `auto`" };
 
 const STACK_SIZE: Variable = Variable {
     name: "GORO_STACK_SIZE",
@@ -88,10 +86,7 @@ impl Variable {
     }
 
     fn invalid(self, value: impl AsRef<OsStr>) -> Invalid {
-        Invalid {
-            variable: self,
-            value: value.as_ref().to_owned(),
-        }
+        Invalid { variable: self, value: value.as_ref().to_owned() }
     }
 }
 

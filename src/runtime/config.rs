@@ -1,0 +1,147 @@
+//! Starting the runtime with settings from code.
+
+use std::error::Error;
+use std::ops::RangeInclusive;
+use std::time::Duration;
+use std::{fmt, io};
+
+use crate::sched::{Scheduler, StartError};
+use crate::settings::{MAX_PROCS, Settings};
+use crate::stack::SizeClass;
+
+const TIME_SLICES: RangeInclusive<Duration> = Duration::from_micros(50)..=Duration::from_secs(3600);
+
+/// Settings for the runtime. What is set here wins over the environment.
+///
+/// ```
+/// goro::runtime::Config::new().procs(2).stack_size(1 << 20).install()?;
+/// assert_eq!(goro::runtime::procs(), 2);
+/// # Ok::<(), goro::runtime::ConfigError>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use = "nothing changes until `install` is called"]
+pub struct Config {
+    procs: Option<usize>,
+    stack_size: Option<usize>,
+    time_slice: Option<Duration>,
+    max_threads: Option<usize>,
+    abort_on_panic: bool,
+}
+
+impl Config {
+    /// Leaves everything to the environment and the defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// How many goroutines compute at once, from 1 to 1,024. See [`procs`](super::procs).
+    pub fn procs(self, procs: usize) -> Self {
+        Self { procs: Some(procs), ..self }
+    }
+
+    /// The default for [`Builder::stack_size`](crate::Builder::stack_size), otherwise 256 KiB.
+    pub fn stack_size(self, bytes: usize) -> Self {
+        Self { stack_size: Some(bytes), ..self }
+    }
+
+    /// How long a goroutine may compute while others wait, from 50 µs to an hour. The default is
+    /// 10 ms.
+    pub fn time_slice(self, slice: Duration) -> Self {
+        Self { time_slice: Some(slice), ..self }
+    }
+
+    /// See [`set_max_threads`](super::set_max_threads).
+    pub fn max_threads(self, limit: usize) -> Self {
+        Self { max_threads: Some(limit), ..self }
+    }
+
+    /// Whether a panic that ends a goroutine ends the process too, as in Go. By default it does not.
+    pub fn abort_on_panic(self, abort: bool) -> Self {
+        Self { abort_on_panic: abort, ..self }
+    }
+
+    /// Starts the runtime. Call it before anything else uses goro.
+    ///
+    /// # Errors
+    ///
+    /// If a setting here or in the environment is bad, the runtime has started already, or the
+    /// system refuses it a thread.
+    pub fn install(self) -> Result<(), ConfigError> {
+        let settings = self.resolve()?;
+        Scheduler::start(|| settings).map(drop).map_err(|error| match error {
+            StartError::AlreadyStarted => ConfigError::AlreadyStarted,
+            StartError::System(error) => ConfigError::System(error),
+        })
+    }
+
+    fn resolve(self) -> Result<Settings, ConfigError> {
+        let mut complaints = Vec::new();
+        let base = Settings::from_environment(|invalid| complaints.push(invalid.to_string()));
+        if !complaints.is_empty() {
+            return Err(ConfigError::Invalid(complaints.join("; ")));
+        }
+        Ok(Settings {
+            procs: self.procs.map(check_procs).transpose()?.or(base.procs),
+            stack_class: self.stack_size.map_or(Ok(base.stack_class), check_stack_size)?,
+            time_slice: self.time_slice.map_or(Ok(base.time_slice), check_time_slice)?,
+            max_threads: self.max_threads.map_or(Ok(base.max_threads), check_max_threads)?,
+            abort_on_panic: self.abort_on_panic,
+        })
+    }
+}
+
+fn invalid(setting: &str, value: impl fmt::Debug, accepts: &str) -> ConfigError {
+    ConfigError::Invalid(format!("{setting} is {value:?}, but must be {accepts}"))
+}
+
+pub(super) fn check_procs(procs: usize) -> Result<usize, ConfigError> {
+    let is_valid = (1..=MAX_PROCS).contains(&procs);
+    is_valid.then_some(procs).ok_or_else(|| invalid("procs", procs, "from 1 to 1024"))
+}
+
+pub(super) fn check_max_threads(limit: usize) -> Result<usize, ConfigError> {
+    (limit > 0).then_some(limit).ok_or_else(|| invalid("max_threads", limit, "at least 1"))
+}
+
+fn check_stack_size(bytes: usize) -> Result<SizeClass, ConfigError> {
+    let class = SizeClass::for_limit(bytes).filter(|_| bytes > 0);
+    class.ok_or_else(|| invalid("stack_size", bytes, "above 0 and at most 1 GiB"))
+}
+
+fn check_time_slice(slice: Duration) -> Result<Duration, ConfigError> {
+    let is_valid = TIME_SLICES.contains(&slice);
+    is_valid.then_some(slice).ok_or_else(|| invalid("time_slice", slice, "from 50 µs to an hour"))
+}
+
+#[track_caller]
+pub(super) fn or_panic<T>(checked: Result<T, ConfigError>) -> T {
+    match checked {
+        Ok(value) => value,
+        Err(error) => panic!("{error}"),
+    }
+}
+
+/// Why [`Config::install`] failed.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum ConfigError {
+    /// A setting or environment variable is bad. The text names it and what it accepts.
+    Invalid(String),
+    /// The runtime is running already, with other settings.
+    AlreadyStarted,
+    /// The system refused the runtime a thread.
+    System(io::Error),
+}
+
+impl fmt::Display for ConfigError {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Invalid(text) => formatter.write_str(text),
+            Self::AlreadyStarted => formatter
+                .write_str("the runtime has already started; install the Config before using goro"),
+            Self::System(error) => error.fmt(formatter),
+        }
+    }
+}
+
+impl Error for ConfigError {}

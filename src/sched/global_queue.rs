@@ -1,0 +1,77 @@
+//! The queue that all processors share: what overflowed their rings, and what threads without a
+//! processor made runnable.
+
+use std::vec;
+
+use crossbeam_queue::SegQueue;
+
+use super::goroutine::Runnable;
+
+/// An overflow stays together, so that it crosses the shared queue for the price of one goroutine.
+enum Batch {
+    One(Runnable),
+    Many(vec::IntoIter<Runnable>),
+}
+
+#[derive(Default)]
+pub struct GlobalQueue {
+    batches: SegQueue<Batch>,
+}
+
+impl GlobalQueue {
+    /// Half a ring: taking more would overflow straight back.
+    const MOST_AT_ONCE: usize = super::processor::RING_CAPACITY / 2;
+
+    pub fn push(&self, goroutine: Runnable) {
+        self.batches.push(Batch::One(goroutine));
+    }
+
+    pub fn push_batch(&self, goroutines: Vec<Runnable>) {
+        self.batches.push(Batch::Many(goroutines.into_iter()));
+    }
+
+    pub fn pop(&self) -> Option<Runnable> {
+        match self.batches.pop()? {
+            Batch::One(goroutine) => Some(goroutine),
+            Batch::Many(mut goroutines) => {
+                let first = goroutines.next();
+                if goroutines.len() > 0 {
+                    self.batches.push(Batch::Many(goroutines));
+                }
+                first
+            }
+        }
+    }
+
+    /// Passes one processor's share of the queue to `take`, and returns how many that was.
+    pub fn take_share(&self, processors: usize, mut take: impl FnMut(Runnable)) -> usize {
+        let mut taken = 0;
+        for _ in 0..=self.batches.len() / processors.max(1) {
+            match self.batches.pop() {
+                Some(Batch::One(goroutine)) => {
+                    taken += 1;
+                    take(goroutine);
+                }
+                Some(Batch::Many(goroutines)) => {
+                    taken += goroutines.len();
+                    goroutines.for_each(&mut take);
+                }
+                None => break,
+            }
+            if taken >= Self::MOST_AT_ONCE {
+                break;
+            }
+        }
+        taken
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.batches.is_empty()
+    }
+
+    /// At least this many goroutines wait.
+    pub fn batches(&self) -> usize {
+        self.batches.len()
+    }
+}

@@ -1,0 +1,226 @@
+//! The record of one goroutine: the G of G-M-P.
+
+use std::cell::{Cell, UnsafeCell};
+use std::mem::MaybeUninit;
+use std::ops::Deref;
+use std::panic::Location;
+use std::ptr::{self, NonNull};
+use std::sync::Arc;
+use std::sync::atomic::AtomicPtr;
+use std::{fmt, io};
+
+use super::payload::Payload;
+use super::run_queue::Pointer;
+use super::waiter::OnStack;
+use super::{Place, Waiter};
+use crate::stack::pool::{Pool, Slot};
+use crate::stack::{SizeClass, Stack};
+use crate::switch::{Entry, Fiber, Suspender};
+
+/// Where records come from.
+pub static RECORDS: Pool = Pool::new(size_of::<Goroutine>());
+
+// With a page of stack and its page tables, this keeps a parked goroutine under 5,000 bytes.
+const _: () = assert!(size_of::<Goroutine>() == 256);
+
+/// What few goroutines have, kept out of the record.
+pub struct Options {
+    name: Option<Arc<str>>,
+    stack_class: Option<SizeClass>,
+    /// Reserved at spawn, so that a size which the system cannot give is reported there.
+    stack: Cell<Option<Stack>>,
+}
+
+impl Options {
+    pub fn new(name: Option<Arc<str>>, stack_class: Option<SizeClass>) -> Option<Box<Self>> {
+        (name.is_some() || stack_class.is_some())
+            .then(|| Box::new(Self { name, stack_class, stack: Cell::new(None) }))
+    }
+
+    pub(super) fn reserve_stack(&self) -> io::Result<()> {
+        self.stack.set(self.stack_class.map(Stack::new).transpose()?);
+        Ok(())
+    }
+}
+
+impl Drop for Options {
+    fn drop(&mut self) {
+        if let Some(unused) = self.stack.take() {
+            unused.free();
+        }
+    }
+}
+
+/// The fields that spawning writes come first, so that a small goroutine waits in one cache line.
+#[repr(C, align(256))]
+pub struct Goroutine {
+    pub id: u64,
+    pub spawn_site: &'static Location<'static>,
+    pub options: Option<Box<Options>>,
+    /// `None` once the goroutine has started.
+    entry: Cell<Option<Entry>>,
+    /// Null, a waiting joiner, or one of the tags in `task`.
+    pub join_state: AtomicPtr<Waiter>,
+    pub on_stack: OnStack,
+    /// The closure until the goroutine starts, and its result once it has finished.
+    pub payload: Payload,
+    started: UnsafeCell<MaybeUninit<Started>>,
+}
+
+/// What a goroutine gets when it first runs. The records that others use to wake it are here, and
+/// not on its stack, so that a wake-up touches no stack page.
+pub struct Started {
+    pub fiber: UnsafeCell<Fiber>,
+    pub stack: UnsafeCell<Stack>,
+    pub suspender: Cell<Option<Suspender>>,
+    pub waiter: Waiter,
+    pub place: Place,
+    /// What it last waited for, and where.
+    pub wait: Cell<Option<(WaitReason, &'static Location<'static>)>>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum WaitReason {
+    Join,
+    Receive,
+    Send,
+    Sleep,
+    WaitGroup,
+}
+
+/// Points at a record. Whoever holds one knows why the record is still alive.
+#[derive(Clone, Copy)]
+pub struct GoroutineRef(NonNull<Goroutine>);
+
+impl Deref for GoroutineRef {
+    type Target = Goroutine;
+
+    #[inline(always)]
+    fn deref(&self) -> &Goroutine {
+        // SAFETY: a record lives until its goroutine has finished and its handle is gone. References
+        // belong to the handle, to the running goroutine, or to whoever may run or wake it.
+        unsafe { self.0.as_ref() }
+    }
+}
+
+impl GoroutineRef {
+    /// Makes a record in `slot`. The caller fills in the payload that `entry` expects.
+    #[inline(always)]
+    pub fn create(
+        slot: Slot,
+        id: u64,
+        spawn_site: &'static Location<'static>,
+        options: Option<Box<Options>>,
+        entry: Entry,
+    ) -> Self {
+        let record = slot.address().cast::<Goroutine>();
+        let pointer = record.as_ptr();
+        // Field by field, to be sure that the uninitialised cache lines stay untouched.
+        // SAFETY: the slot is ours, with a record's size and alignment.
+        unsafe {
+            (&raw mut (*pointer).id).write(id);
+            (&raw mut (*pointer).spawn_site).write(spawn_site);
+            (&raw mut (*pointer).options).write(options);
+            (&raw mut (*pointer).entry).write(Cell::new(Some(entry)));
+            (&raw mut (*pointer).join_state).write(AtomicPtr::new(ptr::null_mut()));
+            (&raw mut (*pointer).on_stack).write(OnStack::default());
+        }
+        Self(record)
+    }
+
+    /// # Safety
+    ///
+    /// This must be the last reference, and the goroutine must be off its stack.
+    #[inline]
+    pub unsafe fn destroy(self) -> Slot {
+        // SAFETY: nobody else uses the record, and its memory came from a slot.
+        unsafe {
+            self.0.drop_in_place();
+            Slot::from_address(self.0.cast())
+        }
+    }
+
+    /// Gives the goroutine its stack, unless it has run before.
+    ///
+    /// # Safety
+    ///
+    /// The caller must have the right to run it.
+    #[inline(always)]
+    pub unsafe fn start_once(self, default_stack: impl FnOnce() -> Stack) {
+        let Some(entry) = self.entry.get() else { return };
+        self.entry.set(None);
+        let reserved = self.options.as_ref().and_then(|options| options.stack.take());
+        let stack = reserved.unwrap_or_else(default_stack);
+        let started = Started {
+            // SAFETY: the stack is this goroutine's alone until its fiber has finished.
+            fiber: UnsafeCell::new(unsafe { Fiber::new(stack.range(), entry) }),
+            stack: UnsafeCell::new(stack),
+            suspender: Cell::new(None),
+            waiter: Waiter::new(Some(self)),
+            place: Place::default(),
+            wait: Cell::new(None),
+        };
+        // SAFETY: nobody refers to this part of the record before the first run.
+        unsafe { self.started.get().write(MaybeUninit::new(started)) };
+    }
+
+    /// # Safety
+    ///
+    /// The goroutine must have started, and the result must not outlive the record.
+    #[inline(always)]
+    pub unsafe fn started<'a>(self) -> &'a Started {
+        // SAFETY: `start_once` has filled it in.
+        unsafe { (*self.started.get()).assume_init_ref() }
+    }
+}
+
+impl Goroutine {
+    pub fn name(&self) -> Option<&Arc<str>> {
+        self.options.as_ref()?.name.as_ref()
+    }
+}
+
+impl fmt::Display for Goroutine {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "goroutine {}", self.id)?;
+        if let Some(name) = self.name() {
+            // Quoted and escaped, so that a name cannot pass for more of the message.
+            write!(formatter, " {name:?}")?;
+        }
+        write!(formatter, " (spawned at {})", self.spawn_site)
+    }
+}
+
+/// The right to run a goroutine, once. There is at most one for each goroutine.
+#[must_use = "dropping it would leave the goroutine asleep for ever"]
+pub struct Runnable(GoroutineRef);
+
+// SAFETY: a goroutine's closure is `Send`, and only the holder of this touches its stack.
+unsafe impl Send for Runnable {}
+
+impl Runnable {
+    /// # Safety
+    ///
+    /// The caller must have just created the goroutine, claimed its waiter, or seen it give way.
+    #[inline(always)]
+    pub unsafe fn new(goroutine: GoroutineRef) -> Self {
+        Self(goroutine)
+    }
+
+    #[inline(always)]
+    pub fn into_goroutine(self) -> GoroutineRef {
+        self.0
+    }
+}
+
+impl Pointer for Runnable {
+    #[inline(always)]
+    fn into_raw(self) -> NonNull<()> {
+        self.0.0.cast()
+    }
+
+    #[inline(always)]
+    unsafe fn from_raw(raw: NonNull<()>) -> Self {
+        Self(GoroutineRef(raw.cast()))
+    }
+}

@@ -1,0 +1,184 @@
+//! A thread that runs goroutines: the M of G-M-P.
+
+use std::cell::Cell;
+use std::marker::PhantomData;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64};
+use std::{ptr, thread};
+
+use super::Scheduler;
+use super::goroutine::GoroutineRef;
+use super::lease::Lease;
+use super::processor::Processor;
+use super::sidelines::Line;
+use crate::base::spin::SpinLock;
+use crate::sys::barrier;
+use crate::sys::cpu_alarm::CpuAlarm;
+use crate::sys::observe::ThreadId;
+
+thread_local! {
+    static CURRENT: Cell<Option<&'static Machine>> = const { Cell::new(None) };
+}
+
+/// Never freed, because the monitor may still be looking at it. A new thread reuses it instead.
+#[repr(align(128))]
+pub struct Machine {
+    pub lease: Lease<Box<Processor>>,
+    pub running: Cell<Option<GoroutineRef>>,
+    /// How many reasons the running goroutine has to stay on this thread.
+    pub pins: Cell<usize>,
+    /// Odd during an announced blocking call, and different for each. Relaxed: it changes only
+    /// inside the mark, which orders it for a monitor that takes the processor.
+    pub announcement: AtomicU64,
+    pub scheduler: &'static Scheduler,
+    /// The machine that was made before this one.
+    pub older: Option<&'static Self>,
+    /// The processor that it held last, whose caches it has warmed.
+    last_processor: Cell<Option<usize>>,
+    /// Relaxed: published along with the machine, by `set_holder` or the list of machines.
+    thread: AtomicI32,
+    /// Armed while the thread runs a goroutine without a processor.
+    pub alarm: SpinLock<Option<CpuAlarm>>,
+    /// The monitor has sent a signal that has not arrived yet. Relaxed: the kernel orders it.
+    pub signalled: AtomicBool,
+}
+
+// SAFETY: only the machine's own thread uses the cells.
+unsafe impl Sync for Machine {}
+
+impl Machine {
+    pub fn new(scheduler: &'static Scheduler, older: Option<&'static Self>) -> &'static Self {
+        Box::leak(Box::new(Self {
+            lease: Lease::new(barrier::is_asymmetric()),
+            running: Cell::new(None),
+            pins: Cell::new(0),
+            announcement: AtomicU64::new(0),
+            scheduler,
+            older,
+            last_processor: Cell::new(None),
+            thread: AtomicI32::new(0),
+            alarm: SpinLock::new(None),
+            signalled: AtomicBool::new(false),
+        }))
+    }
+
+    /// The calling thread's machine.
+    ///
+    /// A goroutine can change threads between two calls. Inlined, this would let the compiler keep
+    /// the first thread's address; and the read is volatile so that it cannot keep the result.
+    #[inline(never)]
+    pub fn current() -> Option<&'static Self> {
+        // SAFETY: the cell is this thread's own.
+        CURRENT.with(|current| unsafe { current.as_ptr().read_volatile() })
+    }
+
+    /// Makes this the calling thread's machine while `body` runs.
+    pub fn occupy(&'static self, alarm: Option<CpuAlarm>, body: impl FnOnce()) {
+        self.thread.store(ThreadId::current().0, Relaxed);
+        *self.alarm.lock() = alarm;
+        CURRENT.set(Some(self));
+        body();
+        CURRENT.set(None);
+        self.pins.set(0);
+        *self.alarm.lock() = None;
+    }
+
+    pub fn thread(&self) -> ThreadId {
+        ThreadId(self.thread.load(Relaxed))
+    }
+
+    pub fn address(&'static self) -> usize {
+        ptr::from_ref(self).expose_provenance()
+    }
+
+    pub fn is_announced(&self) -> bool {
+        self.announcement.load(Relaxed) % 2 == 1
+    }
+
+    /// Whether the running goroutine must keep this thread. A panic is counted per thread, so it
+    /// has to be caught on the one where it began, and no other goroutine may run there meanwhile.
+    #[inline(always)]
+    pub fn is_pinned(&self) -> bool {
+        self.pins.get() != 0 || thread::panicking()
+    }
+}
+
+/// A machine, seen from its own thread while that is inside the runtime with its lease settled.
+/// Only this gives access to the processor.
+pub struct Inside(&'static Machine, PhantomData<*mut ()>);
+
+impl Inside {
+    /// # Safety
+    ///
+    /// `machine` must be the caller's, marked and settled, and have no other `Inside` in use.
+    #[inline(always)]
+    pub unsafe fn new(machine: &'static Machine) -> Self {
+        Self(machine, PhantomData)
+    }
+
+    #[inline(always)]
+    pub fn machine(&self) -> &'static Machine {
+        self.0
+    }
+
+    #[inline(always)]
+    pub fn processor(&mut self) -> Option<&mut Processor> {
+        // SAFETY: see `new`.
+        unsafe { self.0.lease.processor() }.as_deref_mut()
+    }
+
+    pub fn install(&mut self, processor: Box<Processor>) {
+        let shared = processor.shared;
+        self.disarm();
+        if self.0.running.get().is_some() {
+            shared.pulse.turn.raise();
+        }
+        self.0.last_processor.set(Some(shared.index));
+        // SAFETY: see `new`.
+        unsafe { self.0.lease.install(processor) };
+        shared.set_holder(Some(self.0));
+    }
+
+    pub fn vacate(&mut self) -> Option<Box<Processor>> {
+        self.disarm();
+        // SAFETY: see `new`.
+        unsafe { self.0.lease.vacate() }.inspect(|processor| processor.shared.set_holder(None))
+    }
+
+    fn disarm(&self) {
+        if let Some(alarm) = &mut *self.0.alarm.lock() {
+            alarm.disarm();
+        }
+    }
+
+    /// Takes an idle processor, if there is one.
+    pub fn try_acquire(&mut self) -> bool {
+        let processor = self.0.scheduler.idle.acquire(self.0.last_processor.get());
+        processor.map(|processor| self.install(processor)).is_some()
+    }
+
+    /// Gives up the processor, if any, while the thread goes on with its goroutine.
+    pub fn release(&mut self) {
+        if let Some(processor) = self.vacate() {
+            self.0.scheduler.release(processor);
+        }
+    }
+
+    /// Sleeps, goroutine and all, until another machine hands over its processor.
+    pub fn wait_in_line(&mut self, line: Line) {
+        let scheduler = self.0.scheduler;
+        let processor = self.vacate();
+        // In line first, so that the machine that comes for the processor finds us if it has
+        // nothing else to do.
+        let granted = scheduler.sidelines.wait(line, || {
+            if let Some(processor) = processor {
+                scheduler.idle.release(processor);
+            }
+            scheduler.idle.notify_shared();
+        });
+        match granted {
+            Some(processor) => self.install(processor),
+            None => self.0.arm_alarm(),
+        }
+    }
+}

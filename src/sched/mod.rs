@@ -1,0 +1,192 @@
+//! The scheduler: goroutines (G) run on machines (M, threads) that hold a processor (P).
+//!
+//! | Module | Job |
+//! |---|---|
+//! | [`goroutine`], [`task`] | The record of a G; spawning, finishing and joining |
+//! | [`machine`], [`run_loop`] | An M, and its loop |
+//! | [`processor`], [`pick`], [`steal`] | A P, the order of its turns, and finding work elsewhere |
+//! | [`run_queue`], [`global_queue`], [`sidelines`] | Where runnable goroutines wait |
+//! | [`waiter`], [`park`] | Waiting and waking |
+//! | [`idle`] | Sleeping Ms and idle Ps |
+//! | [`entered`], [`lease`] | Being inside the runtime, and losing a P while outside |
+//! | [`monitor`], [`preempt`], [`blocking`] | Taking Ps from Ms that block or hog |
+//! | [`threads`], [`janitor`], [`resize`] | Starting Ms, giving back what is unused, counting Ps |
+//!
+//! Lock order: a channel's or other primitive's lock, or a processor's timers, comes first. The
+//! idle list, the sidelines and the pools are leaves.
+
+mod blocking;
+mod entered;
+mod global_queue;
+mod goroutine;
+mod idle;
+mod janitor;
+mod lease;
+mod machine;
+mod monitor;
+mod overflow;
+mod park;
+mod payload;
+mod pick;
+mod preempt;
+mod processor;
+mod resize;
+mod run_loop;
+mod run_queue;
+mod sidelines;
+mod start;
+mod steal;
+mod task;
+mod threads;
+mod waiter;
+
+use std::io;
+use std::ops::Range;
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+
+use crossbeam_utils::CachePadded;
+
+pub use blocking::{Pin, blocking};
+pub use entered::{enter, enter_switchable};
+use global_queue::GlobalQueue;
+pub use goroutine::{Goroutine, Options, WaitReason};
+use goroutine::{GoroutineRef, RECORDS, Runnable};
+use idle::{Idle, Outlook};
+use janitor::Janitor;
+pub use park::{Wakeup, sleep_until, yield_now};
+use processor::{Processor, Shared};
+use resize::Resizer;
+use sidelines::Sidelines;
+pub use start::StartError;
+pub use task::{Task, spawn, with_current};
+use threads::Threads;
+
+use crate::settings::{MAX_PROCS, Settings};
+use crate::stack::pool::Slot;
+use crate::sys::clock::Time;
+
+type Waiter = waiter::Waiter<GoroutineRef>;
+type Place = waiter::Place<GoroutineRef>;
+pub type Claim = waiter::Claim<GoroutineRef>;
+pub type WaitQueue = waiter::WaitQueue<GoroutineRef>;
+
+/// What all machines share. There is one per process.
+pub struct Scheduler {
+    pub settings: Settings,
+    idle: Idle<Box<Processor>>,
+    global: GlobalQueue,
+    sidelines: Sidelines,
+    /// Filled from the front, and never emptied.
+    processors: Box<[OnceLock<&'static Shared>]>,
+    /// Release on growing pairs with Acquire on reading, so that many are filled in.
+    processor_count: AtomicUsize,
+    tally: CachePadded<Tally>,
+    threads: Threads,
+    janitor: Janitor,
+    resizer: Resizer,
+}
+
+/// Counts for threads that have no processor to count on. Ordered as `processor::Counter`.
+#[derive(Default)]
+struct Tally {
+    last_id: AtomicU64,
+    spawned: AtomicU64,
+    finished: AtomicU64,
+}
+
+impl Scheduler {
+    fn new(settings: Settings) -> Self {
+        Self {
+            idle: Idle::new(MAX_PROCS),
+            global: GlobalQueue::default(),
+            sidelines: Sidelines::default(),
+            processors: (0..MAX_PROCS).map(|_| OnceLock::new()).collect(),
+            processor_count: AtomicUsize::new(0),
+            tally: CachePadded::default(),
+            threads: Threads::new(settings.max_threads),
+            janitor: Janitor::default(),
+            resizer: Resizer::default(),
+            settings,
+        }
+    }
+
+    /// Every processor there has been, idle and surplus ones too.
+    fn processors(&self) -> impl Iterator<Item = &'static Shared> + '_ {
+        self.processors_from(0)
+    }
+
+    /// The same, in a circle that begins at `start`.
+    fn processors_from(&self, start: usize) -> impl Iterator<Item = &'static Shared> + '_ {
+        let all = &self.processors[..self.processor_count.load(Acquire)];
+        let (before, after) = all.split_at(start.checked_rem(all.len()).unwrap_or(0));
+        after.iter().chain(before).filter_map(|slot| slot.get().copied())
+    }
+
+    /// Whether some processor's queue and timers could wait for ever for a machine.
+    #[inline]
+    fn has_unattended_processors(&self) -> bool {
+        self.idle.is_short_handed() || self.idle.limit() < self.processor_count.load(Relaxed)
+    }
+
+    fn outlook(&self) -> Outlook {
+        let mut outlook = Outlook {
+            shared_work: !self.global.is_empty() || !self.sidelines.is_empty(),
+            local_work: false,
+            next_timer: Time::NEVER,
+        };
+        for processor in self.processors() {
+            outlook.next_timer = outlook.next_timer.min(processor.timers.earliest());
+            if !processor.queue.is_empty() {
+                outlook.local_work = true;
+                outlook.shared_work |= processor.holder().is_none();
+            }
+        }
+        outlook
+    }
+
+    /// Makes sure that a machine is on its way if there is work and a processor for it.
+    fn look_again(&self) {
+        self.idle.look_again(|| self.outlook());
+    }
+
+    /// Frees a processor whose machine is not going to sleep.
+    fn release(&self, processor: Box<Processor>) {
+        self.idle.release(processor);
+        self.look_again();
+    }
+
+    /// Queues a goroutine from a thread that has no processor.
+    #[cold]
+    fn inject(&self, goroutine: Runnable) {
+        self.global.push(goroutine);
+        self.idle.notify_shared();
+    }
+
+    fn reserve_ids(&self, count: u64) -> Range<u64> {
+        // Relaxed: the numbers only have to differ.
+        let first = self.tally.last_id.fetch_add(count, Relaxed) + 1;
+        first..first + count
+    }
+
+    /// As [`Processor::admit`].
+    fn admit(&self) -> io::Result<(u64, Slot)> {
+        let slot = RECORDS.take_one()?;
+        self.tally.spawned.fetch_add(1, Release);
+        Ok((self.reserve_ids(1).start, slot))
+    }
+
+    fn count_finished(&self) {
+        self.tally.finished.fetch_add(1, Release);
+    }
+
+    /// How many goroutines have been spawned and have not finished.
+    pub fn goroutines(&self) -> usize {
+        // Ends are read first, so that none is counted without its start.
+        let finished: u64 = self.processors().map(|processor| processor.pulse.finished.get()).sum();
+        let finished = finished + self.tally.finished.load(Acquire);
+        let spawned: u64 = self.processors().map(|processor| processor.pulse.spawned.get()).sum();
+        (spawned + self.tally.spawned.load(Acquire) - finished) as usize
+    }
+}

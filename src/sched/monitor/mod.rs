@@ -1,0 +1,155 @@
+//! The thread that sees to it that no goroutine stalls the others.
+//!
+//! While any processor is held it looks at each at least every millisecond, and takes those whose
+//! machine is blocked in the kernel or has run past its slice. With all idle, it sleeps.
+//!
+//! A stopped thread may hold any lock, the allocator's included. So the monitor never allocates,
+//! and takes only locks under which nobody allocates.
+
+mod share;
+mod watch;
+
+use std::time::Duration;
+use std::{io, thread};
+
+use watch::Watch;
+
+use super::{MAX_PROCS, Scheduler};
+use crate::sys::clock::Time;
+use crate::sys::thread::{request_short_slices, spawn};
+
+const LONGEST_TICK: Duration = Duration::from_millis(1);
+/// After a hand-off, since one blocking call tends to be followed by more.
+const SHORTEST_TICK: Duration = Duration::from_micros(20);
+/// How long things may stand still before a stopped thread is suspected of being the cause.
+const STANDSTILL: Duration = Duration::from_millis(1);
+
+pub fn start(scheduler: &'static Scheduler) -> io::Result<()> {
+    let monitor = Monitor {
+        scheduler,
+        watches: (0..MAX_PROCS).map(|_| Watch::default()).collect(),
+        tick: LONGEST_TICK,
+        rounds: 0,
+        short_handed_since: None,
+    };
+    spawn(c"goro-monitor", || monitor.run())
+}
+
+struct Monitor {
+    scheduler: &'static Scheduler,
+    watches: Box<[Watch]>,
+    tick: Duration,
+    rounds: usize,
+    short_handed_since: Option<Time>,
+}
+
+/// One look at every processor.
+struct Round {
+    scheduler: &'static Scheduler,
+    now: Time,
+    /// Whether a processor was taken from a blocked machine a moment ago.
+    in_burst: bool,
+    /// How many wait that any processor could run, less those that one is being freed for.
+    waiting: usize,
+    /// The same for those that cut a turn short.
+    urgent: usize,
+    /// How soon the next round is needed.
+    next: Duration,
+    has_handed_off: bool,
+    has_found_standstill: bool,
+}
+
+impl Monitor {
+    fn run(mut self) {
+        request_short_slices(Duration::from_micros(100));
+        let idle = &self.scheduler.idle;
+        loop {
+            if idle.try_excuse_monitor() {
+                idle.monitor_wanted.park();
+                self.scheduler.janitor.schedule();
+                self.watches.iter_mut().take(self.scheduler.procs()).for_each(Watch::forget);
+            }
+            let pause = self.look();
+            thread::sleep(pause);
+        }
+    }
+
+    /// Makes one round, and returns how long to sleep before the next.
+    fn look(&mut self) -> Duration {
+        let scheduler = self.scheduler;
+        let mut round = self.begin_round();
+        // From a new start each time, so that the same processor is not always first to give way.
+        self.rounds += 1;
+        for processor in scheduler.processors_from(self.rounds) {
+            self.watches[processor.index].look(processor, &mut round);
+        }
+        if round.has_found_standstill || self.is_stopper_stuck() {
+            self.let_stopped_threads_go();
+        }
+        self.make_do_without_threads(round.now);
+        scheduler.look_again();
+        let longest = LONGEST_TICK.min(scheduler.settings.time_slice);
+        self.tick =
+            if round.has_handed_off { SHORTEST_TICK } else { self.tick * 5 / 4 }.min(longest);
+        self.tick.min(round.next).max(SHORTEST_TICK)
+    }
+
+    fn begin_round(&self) -> Round {
+        let scheduler = self.scheduler;
+        let now = Time::now();
+        let mut waiting = scheduler.global.batches() + scheduler.sidelines.long_runners();
+        let mut urgent = scheduler.sidelines.returning();
+        for unheld in scheduler.processors().filter(|processor| processor.holder().is_none()) {
+            waiting += usize::from(!unheld.queue.is_empty());
+            urgent += usize::from(unheld.timers.earliest() <= now);
+        }
+        Round {
+            scheduler,
+            now,
+            in_burst: self.tick < 4 * SHORTEST_TICK,
+            waiting,
+            urgent,
+            next: LONGEST_TICK,
+            has_handed_off: false,
+            has_found_standstill: false,
+        }
+    }
+
+    /// Whether the thread that has stopped the world waits for a lock, which a stopped thread may hold.
+    fn is_stopper_stuck(&self) -> bool {
+        let Some(stopper) = self.scheduler.resizer.stopper() else { return false };
+        let is_blocked = || stopper.status().is_none_or(|status| status.is_blocked);
+        self.scheduler.sidelines.stopped() > 0
+            && stopper.waits_for_lock().unwrap_or_else(is_blocked)
+    }
+
+    /// Lets them run without a processor, until their alarms stop them again.
+    fn let_stopped_threads_go(&self) {
+        let sidelines = &self.scheduler.sidelines;
+        for thread in (0..sidelines.stopped()).map_while(|_| sidelines.pop_stopped()) {
+            thread.resume(None);
+        }
+    }
+
+    /// A new thread may never come: there is a limit, and starting one allocates. Then idle
+    /// processors go straight to the threads that wait for one.
+    fn make_do_without_threads(&mut self, now: Time) {
+        let Scheduler { idle, sidelines, threads, .. } = self.scheduler;
+        if !idle.is_short_handed() {
+            self.short_handed_since = None;
+            return;
+        }
+        let since = *self.short_handed_since.get_or_insert(now);
+        if now - since < STANDSTILL && !threads.is_at_limit() {
+            return;
+        }
+        while sidelines.returning() + sidelines.stopped() > 0
+            && let Some(processor) = idle.acquire(None)
+        {
+            match sidelines.pop_returning().or_else(|| sidelines.pop_stopped()) {
+                Some(thread) => thread.resume(Some(processor)),
+                None => self.scheduler.release(processor),
+            }
+        }
+    }
+}

@@ -1,0 +1,169 @@
+//! The one way to wait, for goroutines and plain threads alike.
+
+use std::panic::Location;
+use std::ptr::NonNull;
+use std::time::Duration;
+use std::{hint, thread};
+
+use super::entered::{Entered, Pause, enter_switchable};
+use super::goroutine::{Runnable, Started, WaitReason};
+use super::machine::Inside;
+use super::sidelines::Line;
+use super::{Place, WaitQueue, Waiter};
+use crate::base::spin::SpinGuard;
+use crate::sys::clock::Time;
+
+/// How long a thread spins before it sleeps: enough for a running goroutine to answer.
+const THREAD_SPIN: Duration = Duration::from_micros(4);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Wakeup {
+    Woken,
+    TimedOut,
+}
+
+/// A timer's token: the goroutine to time out.
+pub struct Alarm(NonNull<Waiter>);
+
+// SAFETY: a waiter is made to be claimed from any thread.
+unsafe impl Send for Alarm {}
+
+impl Alarm {
+    /// Call under the timers' lock. `None` if something else has woken the goroutine first.
+    pub fn ring(self) -> Option<Runnable> {
+        // SAFETY: a goroutine woken otherwise cancels its timer, under that lock, before going on.
+        let goroutine = unsafe { self.0.as_ref() }.time_out()?.wake()?;
+        // SAFETY: we have claimed it.
+        Some(unsafe { Runnable::new(goroutine) })
+    }
+}
+
+impl Entered {
+    /// Joins a queue behind `guard`, unlocks, and waits to be woken through it or for `deadline`.
+    /// The waker finds `slot` in its claim. The caller must have entered switchably.
+    #[inline(always)]
+    #[track_caller]
+    pub fn wait_in<T>(
+        &mut self,
+        mut guard: SpinGuard<'_, T>,
+        queue: impl Fn(&mut T) -> &mut WaitQueue + Copy,
+        slot: *mut (),
+        reason: WaitReason,
+        deadline: Time,
+    ) -> Wakeup {
+        let lock = guard.source();
+        let publish = move |waiter: &Waiter, place: &Place| {
+            // SAFETY: `park` keeps both until we are woken through the place or have withdrawn it.
+            unsafe { queue(&mut guard).push(place, waiter, slot) };
+            true
+        };
+        // SAFETY: that is the queue it was pushed to, and the wait is over.
+        let withdraw = move |place: &Place| unsafe { queue(&mut lock.lock()).remove(place) };
+        self.park(reason, deadline, publish, withdraw)
+    }
+
+    /// Has `publish` leave the caller's waiter where a waker finds it, then waits, unless that
+    /// returned `false`. After a timeout, `withdraw` takes the waiter back.
+    ///
+    /// Inlined, because the CPU mispredicts each return to a frame from before the switch.
+    #[inline(always)]
+    #[track_caller]
+    pub(super) fn park(
+        &mut self,
+        reason: WaitReason,
+        deadline: Time,
+        publish: impl FnOnce(&Waiter, &Place) -> bool,
+        withdraw: impl FnOnce(&Place),
+    ) -> Wakeup {
+        // SAFETY: a goroutine that runs has started, and its record outlives this call.
+        let own = self.goroutine().map(|goroutine| unsafe { goroutine.started() });
+        if let Some(own) = own {
+            own.wait.set(Some((reason, Location::caller())));
+        }
+        let (inside, own) = match (&mut self.0, own) {
+            (Some(inside), Some(own)) if !inside.machine().is_pinned() => (inside, own),
+            (inside, _) => return park_thread(inside.as_mut(), deadline, publish, withdraw),
+        };
+        own.waiter.prepare(deadline != Time::NEVER);
+        if !publish(&own.waiter, &own.place) {
+            return Wakeup::Woken;
+        }
+        if deadline == Time::NEVER {
+            inside.suspend(Pause::Park);
+            return Wakeup::Woken;
+        }
+        let wakeup = suspend_until(inside, own, deadline);
+        if wakeup == Wakeup::TimedOut {
+            withdraw(&own.place);
+        }
+        wakeup
+    }
+}
+
+#[inline(always)]
+fn suspend_until(inside: &mut Inside, own: &Started, deadline: Time) -> Wakeup {
+    let processor = inside.processor().expect("a switchable entry ends with a processor");
+    let timers = &processor.shared.timers;
+    let timer = timers.insert(deadline, Alarm(NonNull::from(&own.waiter)));
+    inside.suspend(Pause::Park);
+    if own.waiter.has_timed_out() {
+        return Wakeup::TimedOut;
+    }
+    timers.cancel(timer);
+    Wakeup::Woken
+}
+
+/// Waits as a thread. A pinned goroutine does without its processor meanwhile.
+#[cold]
+fn park_thread(
+    mut inside: Option<&mut Inside>,
+    deadline: Time,
+    publish: impl FnOnce(&Waiter, &Place) -> bool,
+    withdraw: impl FnOnce(&Place),
+) -> Wakeup {
+    let (waiter, place) = (Waiter::new(None), Place::default());
+    waiter.prepare(deadline != Time::NEVER);
+    if !publish(&waiter, &place) {
+        return Wakeup::Woken;
+    }
+    if let Some(inside) = &mut inside {
+        inside.release();
+    }
+    let spin_until = deadline.min(Time::after(THREAD_SPIN));
+    while !waiter.is_woken() && !spin_until.has_passed() {
+        hint::spin_loop();
+    }
+    waiter.block_thread(deadline);
+    if waiter.has_timed_out() {
+        withdraw(&place);
+    }
+    if let Some(inside) = inside.filter(|inside| !inside.machine().is_announced()) {
+        inside.regain();
+    }
+    if waiter.has_timed_out() { Wakeup::TimedOut } else { Wakeup::Woken }
+}
+
+#[inline]
+#[track_caller]
+pub fn sleep_until(deadline: Time) {
+    enter_switchable().park(WaitReason::Sleep, deadline, |_, _| true, |_| ());
+}
+
+#[inline(always)]
+pub fn yield_now() {
+    match &mut enter_switchable().0 {
+        Some(inside) if !inside.machine().is_pinned() => inside.suspend(Pause::Yield),
+        inside => yield_thread(inside.as_mut()),
+    }
+}
+
+#[cold]
+fn yield_thread(inside: Option<&mut Inside>) {
+    let Some(inside) = inside.filter(|inside| !inside.machine().is_announced()) else {
+        return thread::yield_now();
+    };
+    let outlook = inside.machine().scheduler.outlook();
+    if outlook.shared_work || outlook.local_work || outlook.next_timer.has_passed() {
+        inside.wait_in_line(Line::Stopped);
+    }
+}

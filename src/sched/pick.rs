@@ -1,0 +1,162 @@
+//! Whose turn it is on a processor.
+//!
+//! Most turns go to run-next, or else to the front of the ring. Every 61st turn, and the first
+//! after each look by the monitor, is a *fair* one: it ends a chain of run-next turns, and lets in
+//! timers and the shared queues. So nothing starves, though the common turn reads no clock.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::goroutine::Runnable;
+use super::processor::Processor;
+use super::sidelines::WaitingThread;
+
+/// A prime, so that it does not fall in step with the program's own cycles.
+const TURNS_BETWEEN_FAIR: u32 = 61;
+
+pub enum Work {
+    Run(Runnable),
+    /// The goroutine is on a thread of its own, which needs the processor to go on.
+    HandOver(WaitingThread),
+}
+
+#[derive(Default)]
+pub struct Fairness {
+    turns_until_fair: u32,
+    /// The last turn that jumped the queue. Two in a row could starve the ring.
+    last_jump: u64,
+    /// Ring turns that go before owed long runners, for goroutines that timers have just woken.
+    grace: usize,
+}
+
+impl Processor {
+    /// The next turn, as far as it can be found without leaving this processor's queue.
+    #[inline(always)]
+    pub fn pick(&mut self) -> Option<Runnable> {
+        let pulse = &self.shared.pulse;
+        if self.fairness.turns_until_fair == 0 || pulse.attention.load(Relaxed) {
+            return None;
+        }
+        self.fairness.turns_until_fair -= 1;
+        match self.queue.take_next() {
+            None if !pulse.owes_long_runners.load(Relaxed) => self.queue.pop(),
+            next => next,
+        }
+    }
+
+    /// The next turn when [`pick`](Self::pick) has none. `None` means that it is time to steal.
+    pub fn pick_widely(&mut self) -> Option<Work> {
+        if (self.fairness.turns_until_fair == 0 || self.shared.pulse.attention.load(Relaxed))
+            && let Some(urgent) = self.fair_turn()
+        {
+            return Some(urgent);
+        }
+        if let Some(next) = self.queue.take_next() {
+            return Some(Work::Run(next));
+        }
+        if self.shared.pulse.owes_long_runners.load(Relaxed) {
+            if self.fairness.grace > 0 {
+                self.fairness.grace -= 1;
+            } else if let Some(long_runner) = self.long_runner() {
+                return Some(long_runner);
+            }
+        }
+        self.queue.pop().map(Work::Run).or_else(|| self.refill())
+    }
+
+    /// Queues a goroutine that yields. Whatever else could run goes first.
+    #[inline(always)]
+    pub fn push_yielded(&mut self, goroutine: Runnable) {
+        if self.shared.queue.is_empty() {
+            return self.push_yielded_alone(goroutine);
+        }
+        self.push(goroutine);
+        self.scheduler.idle.notify_local();
+    }
+
+    fn push_yielded_alone(&mut self, goroutine: Runnable) {
+        let scheduler = self.scheduler;
+        if !scheduler.global.is_empty() {
+            scheduler.inject(goroutine);
+        } else if !scheduler.sidelines.is_empty() {
+            scheduler.sidelines.push_long_runner(goroutine);
+            scheduler.idle.notify_shared();
+        } else {
+            self.push(goroutine);
+        }
+    }
+
+    fn fair_turn(&mut self) -> Option<Work> {
+        let (scheduler, shared) = (self.scheduler, self.shared);
+        self.fairness.turns_until_fair = TURNS_BETWEEN_FAIR;
+        shared.pulse.attention.store(false, Relaxed);
+        if let Some(chained) = self.queue.take_next() {
+            self.push(chained);
+        }
+        if let Some(goroutine) = scheduler.global.pop() {
+            self.push(goroutine);
+        }
+        if scheduler.has_unattended_processors() {
+            self.adopt_unattended();
+        }
+        let turn = shared.pulse.turn.get();
+        let urgent = if self.fairness.last_jump == turn { None } else { self.urgent() };
+        if urgent.is_some() {
+            self.fairness.last_jump = turn + 1;
+        }
+        if !shared.queue.is_empty() {
+            scheduler.idle.notify_local();
+        }
+        urgent
+    }
+
+    /// A thread that is back from a wait, or a goroutine whose timer is due.
+    fn urgent(&mut self) -> Option<Work> {
+        let shared = self.shared;
+        let queued = shared.queue.len();
+        let woken = self.fire(&shared.timers);
+        if shared.pulse.long_turn.load(Relaxed) == shared.pulse.turn.get() {
+            self.fairness.grace = shared.queue.len().saturating_sub(queued);
+        }
+        let Some(thread) = self.scheduler.sidelines.pop_returning() else {
+            return woken.map(Work::Run);
+        };
+        if let Some(displaced) = woken.and_then(|woken| self.queue.replace_next(woken)) {
+            self.push(displaced);
+        }
+        Some(Work::HandOver(thread))
+    }
+
+    /// Takes on the timers and queues of processors that no machine can come for.
+    #[cold]
+    fn adopt_unattended(&mut self) {
+        for other in self.scheduler.processors().filter(|other| other.holder().is_none()) {
+            other.queue.steal_into(&mut self.queue);
+            let adopted = [other.queue.steal_next(), self.fire(&other.timers)];
+            adopted.into_iter().flatten().for_each(|goroutine| self.push(goroutine));
+        }
+    }
+
+    /// Work for a processor whose own queue is empty, short of stealing.
+    pub fn refill(&mut self) -> Option<Work> {
+        let scheduler = self.scheduler;
+        let work = self.urgent().or_else(|| {
+            if !scheduler.global.is_empty() {
+                scheduler
+                    .global
+                    .take_share(scheduler.idle.limit(), |goroutine| self.push(goroutine));
+            }
+            self.queue.pop().map(Work::Run)
+        });
+        if !self.shared.queue.is_empty() {
+            scheduler.idle.notify_local();
+        }
+        work.or_else(|| self.long_runner())
+    }
+
+    fn long_runner(&mut self) -> Option<Work> {
+        let work = self.scheduler.sidelines.pop_long_runner()?;
+        let pulse = &self.shared.pulse;
+        pulse.long_turn.store(pulse.turn.get() + 1, Relaxed);
+        Some(work)
+    }
+}

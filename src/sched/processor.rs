@@ -1,0 +1,196 @@
+//! The right to run goroutines, and what comes with it: the P of G-M-P.
+//!
+//! A [`Processor`] is an owned value that passes from thread to thread. What other threads need to
+//! see of it is in its [`Shared`] half.
+
+use std::ops::Range;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
+use std::{io, ptr};
+
+use crossbeam_utils::CachePadded;
+
+use super::goroutine::{RECORDS, Runnable};
+use super::idle::Numbered;
+use super::machine::Machine;
+use super::park::Alarm;
+use super::pick::Fairness;
+use super::{Scheduler, run_queue};
+use crate::stack::pool::{Cache, Slot};
+use crate::stack::{SizeClass, StackCache};
+use crate::sys::clock::Time;
+use crate::timer::Timers;
+
+pub const RING_CAPACITY: usize = 256;
+
+/// Goroutine ids are taken from the shared counter this many at a time.
+const IDS_AT_ONCE: u64 = 1024;
+
+pub struct Processor {
+    pub scheduler: &'static Scheduler,
+    pub shared: &'static Shared,
+    pub queue: run_queue::Local<Runnable, RING_CAPACITY>,
+    pub fairness: Fairness,
+    pub caches: Caches,
+    ids: Range<u64>,
+}
+
+/// Free records and stacks, so that most spawns touch nothing shared.
+pub struct Caches {
+    pub records: Cache,
+    pub stacks: StackCache,
+}
+
+impl Caches {
+    pub fn new(stack_class: SizeClass) -> Self {
+        Self { records: Cache::default(), stacks: StackCache::new(stack_class) }
+    }
+
+    pub fn flush(&mut self) {
+        RECORDS.flush(&mut self.records);
+        self.stacks.flush();
+    }
+}
+
+pub struct Shared {
+    pub index: usize,
+    pub queue: run_queue::Stealer<Runnable, RING_CAPACITY>,
+    holder: AtomicPtr<Machine>,
+    pub timers: CachePadded<Timers<Alarm>>,
+    pub pulse: CachePadded<Pulse>,
+}
+
+/// What the holder and the monitor tell each other. All hints, and so Relaxed.
+#[derive(Default)]
+pub struct Pulse {
+    /// Counts turns: each time that a goroutine or a waiting thread is given the processor.
+    pub turn: Counter,
+    /// The last turn that went to a long runner.
+    pub long_turn: AtomicU64,
+    /// Set by the monitor: make the next turn a fair one.
+    pub attention: AtomicBool,
+    /// Set by the monitor: long runners are owed time, and go before the ring.
+    pub owes_long_runners: AtomicBool,
+    pub spawned: Counter,
+    pub finished: Counter,
+}
+
+/// A number that only the processor's holder raises, which takes no atomic read-modify-write.
+#[derive(Default)]
+pub struct Counter(AtomicU64);
+
+impl Counter {
+    #[inline(always)]
+    pub fn raise(&self) -> u64 {
+        let value = self.0.load(Relaxed) + 1;
+        // Release pairs with `get`: whoever counts a goroutine's end also counts its start.
+        self.0.store(value, Release);
+        value
+    }
+
+    #[inline(always)]
+    pub fn get(&self) -> u64 {
+        self.0.load(Acquire)
+    }
+}
+
+impl Shared {
+    /// The machine that holds the processor, or did a moment ago.
+    pub fn holder(&self) -> Option<&'static Machine> {
+        // SAFETY: machines are never freed. Acquire pairs with `set_holder`.
+        unsafe { self.holder.load(Acquire).as_ref() }
+    }
+
+    pub fn set_holder(&self, machine: Option<&'static Machine>) {
+        self.holder.store(machine.map_or(ptr::null(), ptr::from_ref).cast_mut(), Release);
+    }
+}
+
+impl Numbered for Box<Processor> {
+    fn index(&self) -> usize {
+        self.shared.index
+    }
+}
+
+impl Processor {
+    pub fn new(scheduler: &'static Scheduler, index: usize) -> Box<Self> {
+        let (queue, stealer) = run_queue::new();
+        let shared = Box::leak(Box::new(Shared {
+            index,
+            queue: stealer,
+            holder: AtomicPtr::default(),
+            timers: CachePadded::default(),
+            pulse: CachePadded::default(),
+        }));
+        let caches = Caches::new(scheduler.settings.stack_class);
+        Box::new(Self {
+            scheduler,
+            shared,
+            queue,
+            fairness: Fairness::default(),
+            caches,
+            ids: 0..0,
+        })
+    }
+
+    /// Counts a new goroutine, and returns its id and room for its record.
+    #[inline]
+    pub fn admit(&mut self) -> io::Result<(u64, Slot)> {
+        let slot = RECORDS.take(&mut self.caches.records)?;
+        if self.ids.is_empty() {
+            self.ids = self.scheduler.reserve_ids(IDS_AT_ONCE);
+        }
+        self.ids.start += 1;
+        self.shared.pulse.spawned.raise();
+        Ok((self.ids.start - 1, slot))
+    }
+
+    #[inline]
+    pub fn count_finished(&mut self) {
+        self.shared.pulse.finished.raise();
+    }
+
+    /// Queues a goroutine behind the others, and tells nobody.
+    #[inline(always)]
+    pub fn push(&mut self, goroutine: Runnable) {
+        let scheduler = self.scheduler;
+        self.queue.push(goroutine, |half| {
+            scheduler.global.push_batch(half);
+            scheduler.idle.notify_shared();
+        });
+    }
+
+    /// Queues a goroutine to run next, while what its waker wrote is still in the cache.
+    #[inline(always)]
+    pub fn ready(&mut self, goroutine: Runnable) {
+        if let Some(displaced) = self.queue.replace_next(goroutine) {
+            self.push(displaced);
+        }
+        self.scheduler.idle.notify_local();
+    }
+
+    /// Wakes those whose deadline in `timers` has come. Returns the first, and queues the others.
+    #[inline]
+    pub fn fire(&mut self, timers: &Timers<Alarm>) -> Option<Runnable> {
+        if timers.earliest() == Time::NEVER {
+            return None;
+        }
+        let now = Time::now();
+        let mut first = None;
+        // The rest can wait in order of their deadlines, where they are.
+        for _ in 0..RING_CAPACITY / 2 {
+            match timers.fire_next(now, Alarm::ring) {
+                Some(Some(goroutine)) if first.is_some() => self.push(goroutine),
+                Some(woken) => first = first.or(woken),
+                None => break,
+            }
+        }
+        first
+    }
+
+    /// Whether the number of processors has been lowered to exclude this one.
+    #[inline]
+    pub fn is_surplus(&self) -> bool {
+        self.shared.index >= self.scheduler.idle.limit()
+    }
+}

@@ -1,0 +1,137 @@
+//! Changing how many processors may run, down to none while the world is stopped.
+
+use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicUsize};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use super::processor::Processor;
+use super::{MAX_PROCS, Scheduler, blocking};
+use crate::sys::backoff::Backoff;
+use crate::sys::clock::Time;
+use crate::sys::cpus::allowed_cpus;
+use crate::sys::observe::ThreadId;
+
+/// How long a stop waits for threads that compute without a processor. Only one that blocks the
+/// signal takes that long.
+const STRAGGLERS: Duration = Duration::from_millis(200);
+
+/// The atomics are written under `turn`. Relaxed: outside it they are hints.
+#[derive(Default)]
+pub struct Resizer {
+    turn: Mutex<()>,
+    /// The number of processors while the world is not stopped.
+    procs: AtomicUsize,
+    follows_cpus: AtomicBool,
+    /// The thread that has stopped the world, or 0.
+    stopper: AtomicI32,
+}
+
+impl Resizer {
+    pub fn stopper(&self) -> Option<ThreadId> {
+        Some(self.stopper.load(Relaxed)).filter(|&id| id != 0).map(ThreadId)
+    }
+
+    /// `None` for the thread that has stopped the world, whose turn it is already.
+    fn take_turn(&self) -> Option<MutexGuard<'_, ()>> {
+        (self.stopper() != Some(ThreadId::current()))
+            .then(|| self.turn.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+}
+
+impl Scheduler {
+    pub fn procs(&self) -> usize {
+        self.resizer.procs.load(Relaxed)
+    }
+
+    pub(super) fn set_initial_procs(&'static self) {
+        self.resizer.follows_cpus.store(self.settings.procs.is_none(), Relaxed);
+        self.resize(self.settings.procs.unwrap_or_else(default_procs));
+    }
+
+    pub(super) fn follow_allowed_cpus(&'static self) {
+        let _turn = self.resizer.take_turn();
+        if self.resizer.follows_cpus.load(Relaxed) {
+            let procs = default_procs();
+            if procs != self.procs() {
+                self.resize(procs);
+            }
+        }
+    }
+
+    /// Returns the previous number, once no more than `procs` processors are in use.
+    pub fn set_procs(&'static self, procs: usize) -> usize {
+        blocking(|| {
+            let _turn = self.resizer.take_turn();
+            let previous = self.procs();
+            self.resizer.follows_cpus.store(false, Relaxed);
+            self.resize(procs);
+            self.await_limit();
+            previous
+        })
+    }
+
+    pub fn stop_the_world<T>(&'static self, action: impl FnOnce() -> T) -> T {
+        struct Restart(&'static Scheduler);
+        impl Drop for Restart {
+            fn drop(&mut self) {
+                self.0.resizer.stopper.store(0, Relaxed);
+                self.0.set_limit(self.0.procs());
+            }
+        }
+        blocking(|| {
+            let Some(_turn) = self.resizer.take_turn() else { return action() };
+            let _restart = Restart(self);
+            self.resizer.stopper.store(ThreadId::current().0, Relaxed);
+            self.set_limit(0);
+            self.await_limit();
+            self.await_stragglers();
+            action()
+        })
+    }
+
+    fn resize(&'static self, procs: usize) {
+        for index in self.processor_count.load(Relaxed)..procs {
+            let processor = Processor::new(self, index);
+            self.processors[index].get_or_init(|| processor.shared);
+            self.processor_count.store(index + 1, Release);
+            self.idle.add(processor);
+        }
+        self.resizer.procs.store(procs, Relaxed);
+        if self.resizer.stopper().is_none() {
+            self.set_limit(procs);
+        }
+    }
+
+    fn set_limit(&self, limit: usize) {
+        self.idle.set_limit(limit);
+        // A fair turn makes a machine notice that its processor has become surplus.
+        self.processors().for_each(|processor| processor.pulse.attention.store(true, Relaxed));
+        self.look_again();
+    }
+
+    fn await_limit(&self) {
+        let mut backoff = Backoff::default();
+        while !self.idle.is_within_limit() {
+            backoff.snooze();
+        }
+    }
+
+    fn await_stragglers(&self) {
+        let give_up = Time::after(STRAGGLERS);
+        let mut backoff = Backoff::default();
+        for machine in self.threads.machines() {
+            let is_running = || machine.thread().status().is_some_and(|status| !status.is_blocked);
+            while !machine.lease.is_marked() && !machine.is_announced() && is_running() {
+                if give_up.has_passed() {
+                    return;
+                }
+                backoff.snooze();
+            }
+        }
+    }
+}
+
+fn default_procs() -> usize {
+    allowed_cpus().min(MAX_PROCS)
+}

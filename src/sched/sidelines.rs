@@ -1,0 +1,153 @@
+//! Those who wait for a processor outside the run queues.
+//!
+//! *Long runners* have used up a slice. They wait here so that short work never queues behind
+//! them. Some gave way at a runtime call; the others were stopped with their thread. *Returning*
+//! threads carry a goroutine that cannot leave them and that is back from a wait.
+//!
+//! The lists of threads never allocate, since signal handlers and the monitor use them.
+
+use std::cell::Cell;
+use std::ptr::NonNull;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+
+use crossbeam_queue::SegQueue;
+
+use super::goroutine::Runnable;
+use super::pick::Work;
+use super::processor::Processor;
+use crate::base::list::{List, Node};
+use crate::base::parker::Parker;
+use crate::base::spin::SpinLock;
+
+/// A stopped thread is costly and may hold locks, so at most this many goroutines go before it.
+const MOST_AHEAD_OF_A_THREAD: usize = 32;
+
+#[derive(Clone, Copy)]
+pub enum Line {
+    Returning,
+    Stopped,
+}
+
+/// On the stack of a waiting thread.
+struct Seat {
+    parker: Parker,
+    processor: Cell<Option<Box<Processor>>>,
+    /// Its turn comes when this many switched-out long runners have had theirs.
+    due: u64,
+}
+
+/// A thread that has been taken off its line, and waits to be resumed.
+#[must_use = "the thread sleeps until it is resumed"]
+pub struct WaitingThread(NonNull<Node<Seat>>);
+
+impl WaitingThread {
+    /// Lets the thread go on, with a processor or without.
+    pub fn resume(self, processor: Option<Box<Processor>>) {
+        // SAFETY: the seat is ours from when it left the line until its thread has the token.
+        unsafe {
+            self.0.as_ref().processor.set(processor);
+            Parker::unpark_raw(&raw const self.0.as_ref().parker);
+        }
+    }
+}
+
+/// The counts are Relaxed: the fences in `idle` order them for those who must not miss work.
+#[derive(Default)]
+struct Threads {
+    seats: SpinLock<Seats>,
+    count: AtomicUsize,
+}
+
+type Seats = List<Seat>;
+
+impl Threads {
+    fn len(&self) -> usize {
+        self.count.load(Relaxed)
+    }
+
+    fn pop_if(&self, is_due: impl FnOnce(&Seat) -> bool) -> Option<WaitingThread> {
+        if self.len() == 0 {
+            return None;
+        }
+        let mut seats = self.seats.lock();
+        seats.front().filter(|seat| is_due(seat))?;
+        self.count.fetch_sub(1, Relaxed);
+        seats.pop_front().map(WaitingThread)
+    }
+}
+
+#[derive(Default)]
+pub struct Sidelines {
+    returning: Threads,
+    stopped: Threads,
+    switched_out: SegQueue<Runnable>,
+    /// How many have left `switched_out`. Relaxed: it only shapes the order of turns.
+    resumed: AtomicU64,
+}
+
+impl Sidelines {
+    /// Joins `line`, calls `announce`, and sleeps. Returns with no processor only if the thread was
+    /// let go in case it holds a lock that others need.
+    pub fn wait(&self, line: Line, announce: impl FnOnce()) -> Option<Box<Processor>> {
+        let ahead = self.switched_out.len().min(MOST_AHEAD_OF_A_THREAD) as u64;
+        let due = self.resumed.load(Relaxed) + ahead;
+        let seat = Node::new(Seat { parker: Parker::default(), processor: Cell::new(None), due });
+        let threads = match line {
+            Line::Returning => &self.returning,
+            Line::Stopped => &self.stopped,
+        };
+        {
+            let mut seats = threads.seats.lock();
+            // SAFETY: we stay until whoever takes the seat off the line has resumed us.
+            unsafe { seats.push_back(&seat) };
+            threads.count.fetch_add(1, Relaxed);
+        }
+        announce();
+        seat.parker.park();
+        seat.processor.take()
+    }
+
+    pub fn push_long_runner(&self, goroutine: Runnable) {
+        self.switched_out.push(goroutine);
+    }
+
+    pub fn pop_long_runner(&self) -> Option<Work> {
+        let resumed = self.resumed.load(Relaxed);
+        if let Some(thread) = self.stopped.pop_if(|seat| seat.due <= resumed) {
+            return Some(Work::HandOver(thread));
+        }
+        if !self.switched_out.is_empty()
+            && let Some(goroutine) = self.switched_out.pop()
+        {
+            self.resumed.fetch_add(1, Relaxed);
+            return Some(Work::Run(goroutine));
+        }
+        self.pop_stopped().map(Work::HandOver)
+    }
+
+    pub fn pop_returning(&self) -> Option<WaitingThread> {
+        self.returning.pop_if(|_| true)
+    }
+
+    pub fn pop_stopped(&self) -> Option<WaitingThread> {
+        self.stopped.pop_if(|_| true)
+    }
+
+    pub fn returning(&self) -> usize {
+        self.returning.len()
+    }
+
+    pub fn stopped(&self) -> usize {
+        self.stopped.len()
+    }
+
+    pub fn long_runners(&self) -> usize {
+        self.stopped.len() + self.switched_out.len()
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.returning.len() == 0 && self.stopped.len() == 0 && self.switched_out.is_empty()
+    }
+}

@@ -1,0 +1,206 @@
+//! A goroutine's life from the side that knows its types: spawn, run, finish, join.
+//!
+//! The goroutine and its [`Task`] each exchange `join_state` once. The one that comes second owns
+//! the result and frees the record.
+
+use std::any::Any;
+use std::io::{self, Write};
+use std::marker::PhantomData;
+use std::mem::{self, ManuallyDrop};
+use std::panic::{self, AssertUnwindSafe, Location};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::{process, ptr, thread};
+
+use super::entered::{Entered, enter, enter_switchable};
+use super::goroutine::{Goroutine, GoroutineRef, Options, RECORDS, Runnable, WaitReason};
+use super::machine::Machine;
+use super::{Scheduler, Waiter};
+use crate::switch::Suspender;
+use crate::sys::clock::Time;
+
+const FINISHED: *mut Waiter = ptr::without_provenance_mut(1);
+const DETACHED: *mut Waiter = ptr::without_provenance_mut(2);
+
+/// A finished goroutine's last word to its machine: who frees the record.
+pub const MACHINE_FREES: usize = 0;
+const TASK_FREES: usize = 1;
+
+/// The claim to a goroutine's result. Dropping it detaches the goroutine.
+pub struct Task<T> {
+    goroutine: GoroutineRef,
+    result: PhantomData<T>,
+}
+
+// SAFETY: a task only moves the result out; shared, it reads what never changes and one atomic.
+unsafe impl<T: Send> Send for Task<T> {}
+// SAFETY: as above.
+unsafe impl<T: Send> Sync for Task<T> {}
+
+#[inline]
+#[track_caller]
+pub fn spawn<F, T>(closure: F, options: Option<Box<Options>>) -> io::Result<Task<T>>
+where
+    F: FnOnce() -> T + Send + 'static,
+    T: Send + 'static,
+{
+    let site = Location::caller();
+    let mut entered = enter();
+    if let Some(options) = &options {
+        options.reserve_stack()?;
+    }
+    let (id, slot) = match entered.processor() {
+        Some(processor) => processor.admit()?,
+        None => Scheduler::get_or_start()?.admit()?,
+    };
+    let goroutine = GoroutineRef::create(slot, id, site, options, run::<F, T>);
+    // SAFETY: the goroutine is new, and nobody else knows of it.
+    unsafe {
+        goroutine.payload.put(closure);
+        entered.ready(Runnable::new(goroutine));
+    }
+    Ok(Task { goroutine, result: PhantomData })
+}
+
+/// The first frame on a goroutine's stack.
+unsafe fn run<F: FnOnce() -> T, T>(suspender: Suspender, machine: usize) -> usize {
+    // SAFETY: a machine resumes a goroutine with its own address, and marked.
+    let entered = unsafe { Entered::resumed_by(machine) };
+    let goroutine = entered.goroutine().expect("the machine is running us");
+    // SAFETY: we are running, so we have started. `spawn` put the closure there.
+    let closure: F = unsafe {
+        goroutine.started().suspender.set(Some(suspender));
+        goroutine.payload.take()
+    };
+    drop(entered);
+
+    let result = panic::catch_unwind(AssertUnwindSafe(closure));
+    if let Err(payload) = &result {
+        report_panic(&goroutine, payload.as_ref());
+    }
+    // Acquire pairs with the exchange in `Task::drop`.
+    if goroutine.join_state.load(Acquire) == DETACHED {
+        discard(result);
+        mem::forget(count_finished());
+        return MACHINE_FREES;
+    }
+    // SAFETY: the closure is out, and the task keeps off the payload until we have finished.
+    unsafe { goroutine.payload.put(result) };
+    if finish(goroutine) {
+        return TASK_FREES;
+    }
+    // SAFETY: the task was dropped just now, which leaves the result to us.
+    discard(unsafe { goroutine.payload.take::<thread::Result<T>>() });
+    mem::forget(Entered::without_giving_way());
+    MACHINE_FREES
+}
+
+#[inline]
+fn count_finished() -> Entered {
+    let mut entered = Entered::without_giving_way();
+    match entered.processor() {
+        Some(processor) => processor.count_finished(),
+        None => Scheduler::get().count_finished(),
+    }
+    entered
+}
+
+/// Hands the result to the task and stays in the runtime, or returns `false` if there is no task.
+fn finish(goroutine: GoroutineRef) -> bool {
+    let mut entered = count_finished();
+    // Release publishes the result to `is_finished`, `join` and `drop`. Acquire pairs with the
+    // latter two, which publish a waiter or their last use of the record.
+    let joiner = goroutine.join_state.swap(FINISHED, AcqRel);
+    if joiner == DETACHED {
+        return false;
+    }
+    // SAFETY: a joiner stays until it is woken, and nobody else can find it.
+    if let Some(claim) = unsafe { joiner.as_ref() }.and_then(Waiter::try_claim) {
+        entered.wake(claim);
+    }
+    mem::forget(entered);
+    true
+}
+
+/// Drops a result that nobody wants. A panic in doing so has been printed, and has nowhere to go.
+#[inline]
+fn discard<T>(result: thread::Result<T>) {
+    if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(|| drop(result))) {
+        mem::forget(payload);
+    }
+}
+
+/// Follows the panic hook's message, which knows only the thread.
+#[cold]
+fn report_panic(goroutine: &Goroutine, payload: &(dyn Any + Send)) {
+    let message = payload.downcast_ref::<&str>().copied();
+    let message = message.or(payload.downcast_ref::<String>().map(String::as_str));
+    let line = format!("goro: {goroutine} panicked: {}\n", message.unwrap_or("Box<dyn Any>"));
+    _ = io::stderr().write_all(line.as_bytes());
+    if Scheduler::get().settings.abort_on_panic {
+        process::abort();
+    }
+}
+
+impl<T> Task<T> {
+    pub fn goroutine(&self) -> &Goroutine {
+        &self.goroutine
+    }
+
+    #[inline]
+    pub fn is_finished(&self) -> bool {
+        // Acquire pairs with the exchange in `finish`.
+        self.goroutine.join_state.load(Acquire) == FINISHED
+    }
+
+    #[inline(always)]
+    #[track_caller]
+    pub fn join(self) -> thread::Result<T> {
+        let goroutine = ManuallyDrop::new(self).goroutine;
+        let mut entered = enter_switchable();
+        let state = &goroutine.join_state;
+        // Acquire, twice, and Release pair with the exchange in `finish`.
+        if state.load(Acquire) != FINISHED {
+            let publish = |waiter: &Waiter, _: &_| {
+                let waiter = ptr::from_ref(waiter).cast_mut();
+                state.compare_exchange(ptr::null_mut(), waiter, Release, Acquire).is_ok()
+            };
+            entered.park(WaitReason::Join, Time::NEVER, publish, |_| ());
+        }
+        // SAFETY: the goroutine has finished and we came second.
+        unsafe { Self::collect(&mut entered, goroutine) }
+    }
+
+    /// # Safety
+    ///
+    /// The goroutine must have finished, and its task must not be used again.
+    #[inline]
+    unsafe fn collect(entered: &mut Entered, goroutine: GoroutineRef) -> thread::Result<T> {
+        debug_assert_eq!(goroutine.join_state.load(Relaxed), FINISHED);
+        goroutine.on_stack.acquire();
+        // SAFETY: the goroutine left its result and is off its stack, so the record is ours.
+        let (result, slot) = unsafe { (goroutine.payload.take(), goroutine.destroy()) };
+        match entered.processor() {
+            Some(processor) => RECORDS.give(&mut processor.caches.records, slot),
+            None => RECORDS.give_one(slot),
+        }
+        result
+    }
+}
+
+impl<T> Drop for Task<T> {
+    #[inline]
+    fn drop(&mut self) {
+        let state = &self.goroutine.join_state;
+        // Both orderings pair with the exchange in `finish`.
+        if state.compare_exchange(ptr::null_mut(), DETACHED, Release, Acquire).is_err() {
+            // SAFETY: without a joiner, the state can only be `FINISHED`.
+            let result = unsafe { Self::collect(&mut enter(), self.goroutine) };
+            drop(result);
+        }
+    }
+}
+
+/// Runs `read` on the calling goroutine's record, if the caller is a goroutine.
+pub fn with_current<R>(read: impl FnOnce(&Goroutine) -> R) -> Option<R> {
+    Machine::current()?.running.get().map(|goroutine| read(&goroutine))
+}
