@@ -216,6 +216,7 @@ fn backtraces_continue_into_the_latest_resumer() {
         let positions = frames.map(|name| trace.find(name));
         assert!(positions[0].is_some() && positions.is_sorted(), "{trace}");
         assert!(!trace.contains(other), "{trace}");
+        assert_eq!(trace.matches("resume_for_trace").count(), 1, "{trace}");
     }
 
     let fixture = &mut Fixture::new(capture_in_fiber);
