@@ -29,7 +29,7 @@ const EMPTY: usize = 0;
 const PINNED: usize = 1;
 
 static TABLE: [AtomicUsize; ENTRIES] = [const { AtomicUsize::new(EMPTY) }; ENTRIES];
-static CLOCK: Mutex<Clock> = Mutex::new(Clock { hand: 0, filled: 0 });
+static CLOCK: Mutex<Clock> = Mutex::new(Clock { hand: 0, filled: 0, budget: ENTRIES });
 
 /// Whether the slot's guard is permanent, so that it needs neither [`pin`] nor [`unpin`].
 #[inline]
@@ -93,8 +93,9 @@ pub(super) fn pin_new_entry(slot: &mut Slot, guard: Range<usize>) {
     };
     // SAFETY: the slot is ours, and no stack uses its guard.
     while let Err(error) = unsafe { memory::protect(guard.clone()) } {
-        // The rest of the program has left fewer mappings than the table can use.
-        if clock.find(|clock, entry| clock.evict(entry, guard.len())).is_none() {
+        // Mappings have run out, and the rest of the program needs some too.
+        clock.budget = clock.filled.div_ceil(2);
+        if !clock.evict_any(guard.len()) {
             fatal!(
                 "cannot guard a stack: {error}. The process is probably out of mappings: raise \
                  vm.max_map_count, or use Linux 6.13 or later, where guards need none"
@@ -105,6 +106,7 @@ pub(super) fn pin_new_entry(slot: &mut Slot, guard: Range<usize>) {
     TABLE[index].store(guard.start | PINNED, Relaxed);
     clock.filled += 1;
     slot.set_tag(index as u16 + 1);
+    while clock.filled > clock.budget && clock.evict_any(guard.len()) {}
 }
 
 /// Evicts in order of arrival. A busy stack thus loses its guard once in [`ENTRIES`] misses, which
@@ -112,6 +114,8 @@ pub(super) fn pin_new_entry(slot: &mut Slot, guard: Range<usize>) {
 struct Clock {
     hand: usize,
     filled: usize,
+    /// How many guards to keep, unless more are pinned.
+    budget: usize,
 }
 
 impl Clock {
@@ -125,6 +129,10 @@ impl Clock {
             let index = self.hand;
             accept(self, &TABLE[index]).then_some(index)
         })
+    }
+
+    fn evict_any(&mut self, guard_size: usize) -> bool {
+        self.find(|clock, entry| clock.evict(entry, guard_size)).is_some()
     }
 
     /// Empties `entry` if it holds the guard of a stack that is not running.
