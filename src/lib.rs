@@ -39,6 +39,6 @@ mod base;
 mod sys;
 
 pub use goroutine::{
-    Builder, Goroutine, JoinHandle, OsThreadGuard, blocking, current, lock_os_thread, run, sleep,
-    spawn, yield_now,
+    AccessError, Builder, Goroutine, JoinHandle, LocalKey, OsThreadGuard, blocking, current,
+    lock_os_thread, run, sleep, spawn, yield_now,
 };

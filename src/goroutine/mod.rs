@@ -2,6 +2,7 @@
 
 mod builder;
 mod handle;
+mod local;
 mod thread;
 
 use std::panic;
@@ -9,6 +10,7 @@ use std::time::Duration;
 
 pub use builder::Builder;
 pub use handle::{Goroutine, JoinHandle, current};
+pub use local::{AccessError, LocalKey};
 pub use thread::{OsThreadGuard, blocking, lock_os_thread};
 
 use crate::sched;

@@ -40,7 +40,7 @@ pub fn blocking<T>(call: impl FnOnce() -> T) -> T {
 /// });
 /// ```
 pub fn lock_os_thread() -> OsThreadGuard {
-    OsThreadGuard { _pin: Pin::new() }
+    OsThreadGuard { _pin: Pin::on_own_thread() }
 }
 
 /// Keeps a goroutine on its thread. See [`lock_os_thread`].

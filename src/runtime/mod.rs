@@ -3,8 +3,10 @@
 //! There is one runtime per process. It starts on first use, or with [`Config::install`].
 
 mod config;
+mod stats;
 
 pub use config::{Config, ConfigError};
+pub use stats::{Stats, stats};
 
 use crate::sched::Scheduler;
 

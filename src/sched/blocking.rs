@@ -12,7 +12,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::entered::{Entered, enter_switchable};
-use super::machine::Machine;
+use super::machine::{Inside, Machine};
 use crate::sys::clock::Time;
 
 const QUICK: Duration = Duration::from_micros(20);
@@ -32,6 +32,13 @@ impl Pin {
     pub fn new() -> Self {
         let machine = Machine::current().inspect(|machine| machine.pins.update(|pins| pins + 1));
         Self { machine, not_send: PhantomData }
+    }
+
+    /// The same, after leaving a thread that other goroutines need.
+    pub fn on_own_thread() -> Self {
+        let mut entered = enter_switchable();
+        entered.0.iter_mut().for_each(Inside::evade_tied);
+        Self::new()
     }
 }
 
@@ -66,6 +73,7 @@ impl Announcement {
         // the system calls that follow from it take delivery, so the call meets no signal of ours.
         let mut entered = enter_switchable();
         let inside = entered.0.as_mut().filter(|inside| !inside.machine().is_announced())?;
+        inside.evade_tied();
         let machine = inside.machine();
         machine.announce();
         let is_quick = &IS_QUICK[ptr::from_ref(site).addr() % IS_QUICK.len()];

@@ -73,7 +73,7 @@ fn enter_with(answer: fn(&'static Machine) -> Inside) -> Entered {
 }
 
 #[cold]
-fn settle(machine: &'static Machine) -> Inside {
+pub(super) fn settle(machine: &'static Machine) -> Inside {
     machine.lease.settle();
     // SAFETY: our callers have marked the calling thread's machine.
     unsafe { Inside::new(machine) }
@@ -111,6 +111,15 @@ impl Inside {
     /// Switches to the machine's own stack. On return this may be another machine.
     #[inline(always)]
     pub fn suspend(&mut self, pause: Pause) {
+        #[cfg(feature = "tracing")]
+        if super::spans::are_in_use() {
+            return self.suspend_with_spans(pause);
+        }
+        self.switch_away(pause);
+    }
+
+    #[inline(always)]
+    pub fn switch_away(&mut self, pause: Pause) {
         // SAFETY: outside its loop a machine is always running a goroutine, which has started and
         // has stored its suspender. Whoever resumes it is marked, and passes its own address.
         unsafe {

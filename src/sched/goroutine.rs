@@ -1,17 +1,19 @@
 //! The record of one goroutine: the G of G-M-P.
 
-use std::cell::{Cell, UnsafeCell};
+use std::cell::{Cell, OnceCell, UnsafeCell};
 use std::mem::MaybeUninit;
-use std::ops::Deref;
+use std::ops::{Deref, Range};
 use std::panic::Location;
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
 use std::sync::atomic::AtomicPtr;
 use std::{fmt, io};
 
+use super::locals::Locals;
+use super::on_stack::OnStack;
 use super::payload::Payload;
 use super::run_queue::Pointer;
-use super::waiter::OnStack;
+use super::tie::Tie;
 use super::{Place, Waiter};
 use crate::stack::pool::{Pool, Slot};
 use crate::stack::{SizeClass, Stack};
@@ -62,6 +64,8 @@ pub struct Goroutine {
     /// Null, a waiting joiner, or one of the tags in `task`.
     pub join_state: AtomicPtr<Waiter>,
     pub on_stack: OnStack,
+    /// What it last waited for.
+    pub wait_reason: Cell<Option<WaitReason>>,
     /// The closure until the goroutine starts, and its result once it has finished.
     pub payload: Payload,
     started: UnsafeCell<MaybeUninit<Started>>,
@@ -75,8 +79,23 @@ pub struct Started {
     pub suspender: Cell<Option<Suspender>>,
     pub waiter: Waiter,
     pub place: Place,
-    /// What it last waited for, and where.
-    pub wait: Cell<Option<(WaitReason, &'static Location<'static>)>>,
+    /// Where it last waited.
+    pub wait_site: Cell<&'static Location<'static>>,
+    pub tie: Tie,
+    /// Emptied by the goroutine itself, before it ends.
+    pub locals: OnceCell<Box<Locals>>,
+}
+
+impl Started {
+    /// The part of the stack that holds the goroutine's frames and saved registers.
+    ///
+    /// # Safety
+    ///
+    /// The caller must have the right to run the goroutine, which must be off its stack.
+    pub unsafe fn live_stack(&self) -> Range<usize> {
+        // SAFETY: then nobody is changing either.
+        unsafe { (*self.fiber.get()).frames((*self.stack.get()).range()) }
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -124,17 +143,19 @@ impl GoroutineRef {
             (&raw mut (*pointer).entry).write(Cell::new(Some(entry)));
             (&raw mut (*pointer).join_state).write(AtomicPtr::new(ptr::null_mut()));
             (&raw mut (*pointer).on_stack).write(OnStack::default());
+            (&raw mut (*pointer).wait_reason).write(Cell::new(None));
         }
         Self(record)
     }
 
     /// # Safety
     ///
-    /// This must be the last reference, and the goroutine must be off its stack.
+    /// This must be the last reference, and the goroutine must have finished and be off its stack.
     #[inline]
     pub unsafe fn destroy(self) -> Slot {
         // SAFETY: nobody else uses the record, and its memory came from a slot.
         unsafe {
+            (*self.started.get()).assume_init_drop();
             self.0.drop_in_place();
             Slot::from_address(self.0.cast())
         }
@@ -158,7 +179,9 @@ impl GoroutineRef {
             suspender: Cell::new(None),
             waiter: Waiter::new(Some(self)),
             place: Place::default(),
-            wait: Cell::new(None),
+            wait_site: Cell::new(self.spawn_site),
+            tie: Tie::default(),
+            locals: OnceCell::new(),
         };
         // SAFETY: nobody refers to this part of the record before the first run.
         unsafe { self.started.get().write(MaybeUninit::new(started)) };
@@ -175,6 +198,13 @@ impl GoroutineRef {
 }
 
 impl Goroutine {
+    /// For the running goroutine itself, or whoever has the right to run it.
+    #[inline(always)]
+    pub(super) fn try_started(&self) -> Option<&Started> {
+        // SAFETY: `start_once` fills it in when it takes the entry.
+        self.entry.get().is_none().then(|| unsafe { (*self.started.get()).assume_init_ref() })
+    }
+
     pub fn name(&self) -> Option<&Arc<str>> {
         self.options.as_ref()?.name.as_ref()
     }

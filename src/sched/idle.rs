@@ -177,6 +177,18 @@ impl<P: Numbered> Idle<P> {
         unsafe { Self::unpark(bed) };
     }
 
+    /// Wakes one particular machine, if it is in the list. One that is on its way there must look
+    /// for the reason in its second look, and then call itself.
+    pub fn call(&self, bed: &Node<Bed>) {
+        let mut lists = self.lists.lock();
+        // SAFETY: a bed is in this list or in none.
+        if unsafe { lists.sleepers.remove(bed) } {
+            self.count_out(&mut lists, bed, SPINNING);
+            drop(lists);
+            bed.parker.unpark();
+        }
+    }
+
     /// # Safety
     ///
     /// The caller must have taken `bed` off the list.

@@ -1,6 +1,6 @@
 //! Giving back what a burst of work left behind: stacks, records and threads.
 //!
-//! The janitor makes a round every few seconds while there is activity or something left to give
+//! The janitor makes a round every second while there is activity or something left to give
 //! back, and otherwise sleeps without a deadline.
 
 use std::sync::atomic::AtomicBool;
@@ -15,7 +15,7 @@ use crate::base::parker::Parker;
 use crate::stack;
 
 /// What goes unused for this long is given back, so a steady load keeps what it needs.
-const PERIOD: Duration = Duration::from_secs(2);
+const PERIOD: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct Janitor {
@@ -60,7 +60,7 @@ fn make_round(scheduler: &'static Scheduler, is_quiet: bool) -> bool {
         stack::trim_all();
         RECORDS.trim_all();
     }
-    has_spare_threads | stack::trim() | RECORDS.trim()
+    has_spare_threads | scheduler.review_mail() | stack::trim() | RECORDS.trim()
 }
 
 fn flush_idle_caches(scheduler: &Scheduler) {

@@ -8,9 +8,12 @@ use std::{ptr, thread};
 
 use super::Scheduler;
 use super::goroutine::GoroutineRef;
+use super::idle::Bed;
 use super::lease::Lease;
 use super::processor::Processor;
 use super::sidelines::Line;
+use super::tie::Home;
+use crate::base::list::Node;
 use crate::base::spin::SpinLock;
 use crate::sys::barrier;
 use crate::sys::cpu_alarm::CpuAlarm;
@@ -41,9 +44,12 @@ pub struct Machine {
     pub alarm: SpinLock<Option<CpuAlarm>>,
     /// The monitor has sent a signal that has not arrived yet. Relaxed: the kernel orders it.
     pub signalled: AtomicBool,
+    pub home: Home,
+    pub bed: Node<Bed>,
 }
 
-// SAFETY: only the machine's own thread uses the cells.
+// SAFETY: the bed belongs to the idle list's lock. Only the machine's own thread writes the other
+// cells, and `running` only inside the runtime, where the monitor does not read it.
 unsafe impl Sync for Machine {}
 
 impl Machine {
@@ -59,6 +65,8 @@ impl Machine {
             thread: AtomicI32::new(0),
             alarm: SpinLock::new(None),
             signalled: AtomicBool::new(false),
+            home: Home::default(),
+            bed: Node::default(),
         }))
     }
 
@@ -77,6 +85,7 @@ impl Machine {
         self.thread.store(ThreadId::current().0, Relaxed);
         *self.alarm.lock() = alarm;
         CURRENT.set(Some(self));
+        self.home.move_in(CURRENT.with(|current| current.as_ptr().addr()));
         body();
         CURRENT.set(None);
         self.pins.set(0);
@@ -141,6 +150,7 @@ impl Inside {
 
     pub fn vacate(&mut self) -> Option<Box<Processor>> {
         self.disarm();
+        self.0.note_stall();
         // SAFETY: see `new`.
         unsafe { self.0.lease.vacate() }.inspect(|processor| processor.shared.set_holder(None))
     }

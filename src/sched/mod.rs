@@ -10,6 +10,7 @@
 //! | [`idle`] | Sleeping Ms and idle Ps |
 //! | [`entered`], [`lease`] | Being inside the runtime, and losing a P while outside |
 //! | [`monitor`], [`preempt`], [`blocking`] | Taking Ps from Ms that block or hog |
+//! | [`tie`], `spans`, [`locals`] | Keeping per-thread state right when a G changes threads |
 //! | [`threads`], [`janitor`], [`resize`] | Starting Ms, giving back what is unused, counting Ps |
 //!
 //! Lock order: a channel's or other primitive's lock, or a processor's timers, comes first. The
@@ -22,8 +23,10 @@ mod goroutine;
 mod idle;
 mod janitor;
 mod lease;
+mod locals;
 mod machine;
 mod monitor;
+mod on_stack;
 mod overflow;
 mod park;
 mod payload;
@@ -34,10 +37,13 @@ mod resize;
 mod run_loop;
 mod run_queue;
 mod sidelines;
+#[cfg(feature = "tracing")]
+mod spans;
 mod start;
 mod steal;
 mod task;
 mod threads;
+mod tie;
 mod waiter;
 
 use std::io;
@@ -55,6 +61,7 @@ pub use goroutine::{Goroutine, Options, WaitReason};
 use goroutine::{GoroutineRef, RECORDS, Runnable};
 use idle::{Idle, Outlook};
 use janitor::Janitor;
+pub use locals::{Locals, Lookup};
 pub use park::{Wakeup, sleep_until, yield_now};
 use processor::{Processor, Shared};
 use resize::Resizer;
@@ -62,6 +69,7 @@ use sidelines::Sidelines;
 pub use start::StartError;
 pub use task::{Task, spawn, with_current};
 use threads::Threads;
+use tie::Hosts;
 
 use crate::settings::{MAX_PROCS, Settings};
 use crate::stack::pool::Slot;
@@ -84,6 +92,7 @@ pub struct Scheduler {
     processor_count: AtomicUsize,
     tally: CachePadded<Tally>,
     threads: Threads,
+    hosts: Hosts,
     janitor: Janitor,
     resizer: Resizer,
 }
@@ -106,6 +115,7 @@ impl Scheduler {
             processor_count: AtomicUsize::new(0),
             tally: CachePadded::default(),
             threads: Threads::new(settings.max_threads),
+            hosts: Hosts::default(),
             janitor: Janitor::default(),
             resizer: Resizer::default(),
             settings,

@@ -77,8 +77,9 @@ impl Entered {
     ) -> Wakeup {
         // SAFETY: a goroutine that runs has started, and its record outlives this call.
         let own = self.goroutine().map(|goroutine| unsafe { goroutine.started() });
-        if let Some(own) = own {
-            own.wait.set(Some((reason, Location::caller())));
+        if let (Some(goroutine), Some(own)) = (self.goroutine(), own) {
+            goroutine.wait_reason.set(Some(reason));
+            own.wait_site.set(Location::caller());
         }
         let (inside, own) = match (&mut self.0, own) {
             (Some(inside), Some(own)) if !inside.machine().is_pinned() => (inside, own),

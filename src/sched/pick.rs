@@ -29,11 +29,16 @@ pub struct Fairness {
 }
 
 impl Processor {
+    #[inline(always)]
+    pub fn is_fair_turn(&self) -> bool {
+        self.fairness.turns_until_fair == 0 || self.shared.pulse.attention.load(Relaxed)
+    }
+
     /// The next turn, as far as it can be found without leaving this processor's queue.
     #[inline(always)]
     pub fn pick(&mut self) -> Option<Runnable> {
         let pulse = &self.shared.pulse;
-        if self.fairness.turns_until_fair == 0 || pulse.attention.load(Relaxed) {
+        if self.is_fair_turn() {
             return None;
         }
         self.fairness.turns_until_fair -= 1;
@@ -45,7 +50,7 @@ impl Processor {
 
     /// The next turn when [`pick`](Self::pick) has none. `None` means that it is time to steal.
     pub fn pick_widely(&mut self) -> Option<Work> {
-        if (self.fairness.turns_until_fair == 0 || self.shared.pulse.attention.load(Relaxed))
+        if self.is_fair_turn()
             && let Some(urgent) = self.fair_turn()
         {
             return Some(urgent);
@@ -120,8 +125,8 @@ impl Processor {
         let Some(thread) = self.scheduler.sidelines.pop_returning() else {
             return woken.map(Work::Run);
         };
-        if let Some(displaced) = woken.and_then(|woken| self.queue.replace_next(woken)) {
-            self.push(displaced);
+        if let Some(woken) = woken {
+            self.put_next(woken);
         }
         Some(Work::HandOver(thread))
     }

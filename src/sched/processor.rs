@@ -160,12 +160,18 @@ impl Processor {
         });
     }
 
-    /// Queues a goroutine to run next, while what its waker wrote is still in the cache.
+    /// Queues a goroutine ahead of the others, and tells nobody.
     #[inline(always)]
-    pub fn ready(&mut self, goroutine: Runnable) {
+    pub fn put_next(&mut self, goroutine: Runnable) {
         if let Some(displaced) = self.queue.replace_next(goroutine) {
             self.push(displaced);
         }
+    }
+
+    /// Queues a goroutine to run next, while what its waker wrote is still in the cache.
+    #[inline(always)]
+    pub fn ready(&mut self, goroutine: Runnable) {
+        self.put_next(goroutine);
         self.scheduler.idle.notify_local();
     }
 

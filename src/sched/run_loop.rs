@@ -2,22 +2,27 @@
 
 use super::entered::Pause;
 use super::goroutine::{GoroutineRef, RECORDS, Runnable};
-use super::idle::{Awakening, Bed, Bedtime};
+use super::idle::{Awakening, Bedtime};
 use super::machine::{Inside, Machine};
 use super::pick::Work;
+use super::sidelines::Line;
 use super::steal::{Search, Thief};
 use super::task::MACHINE_FREES;
+use super::tie::Admission;
 use super::{Scheduler, goroutine};
-use crate::base::list::Node;
 use crate::switch::Step;
 use crate::sys::clock::Time;
 use crate::sys::fatal::fatal;
+
+/// Tied goroutines get this many turns in a row before the processor's own queue gets one.
+const LONGEST_MAIL_STREAK: u32 = 61;
 
 pub struct RunLoop {
     inside: Inside,
     scheduler: &'static Scheduler,
     thief: Thief,
-    bed: Node<Bed>,
+    /// How many turns in a row have gone to goroutines that were sent home.
+    mail_streak: u32,
     /// Whether `idle` counts this machine as spinning.
     spinning: bool,
 }
@@ -34,25 +39,34 @@ impl RunLoop {
             inside: unsafe { Inside::new(machine) },
             scheduler: machine.scheduler,
             thief: Thief::new(machine.address() as u64),
-            bed: Node::default(),
+            mail_streak: 0,
             spinning: false,
         };
         // A new machine starts out in the list of sleepers, whose second look wakes it if need be.
-        if this.sleep(Time::NEVER) == Awakening::Dismissed {
+        if !this.sleep(Time::NEVER) {
             return;
         }
         while let Some(goroutine) = this.next_goroutine() {
-            this.give_turn(goroutine.into_goroutine());
+            let goroutine = goroutine.into_goroutine();
+            if !goroutine.on_stack.wait() {
+                continue;
+            }
+            match machine.admit(goroutine) {
+                Admission::Run => this.give_turn(goroutine),
+                Admission::Sent => {}
+                Admission::Refused => this.leave_to_another(goroutine),
+            }
             // A goroutine that ends while locked to the thread may have left it in any state.
-            if machine.pins.get() != 0 {
-                return this.inside.release();
+            if machine.pins.get() != 0 && this.retire() {
+                return;
             }
         }
     }
 
     #[inline(always)]
     fn next_goroutine(&mut self) -> Option<Runnable> {
-        match self.inside.processor().and_then(|processor| processor.pick()) {
+        let has_mail = self.inside.machine().home.has_mail();
+        match self.inside.processor().filter(|_| !has_mail).and_then(|processor| processor.pick()) {
             None => self.wait_for_goroutine(),
             picked => picked,
         }
@@ -61,7 +75,11 @@ impl RunLoop {
     /// Returns with a processor and a goroutine to run on it, or with neither if dismissed.
     #[inline(never)]
     fn wait_for_goroutine(&mut self) -> Option<Runnable> {
+        let home = &self.inside.machine().home;
         loop {
+            if let Some(goroutine) = self.collect_mail() {
+                return Some(goroutine);
+            }
             let doze_until = match self.search() {
                 Search::Found(Work::Run(goroutine)) => {
                     self.stop_spinning();
@@ -71,16 +89,67 @@ impl RunLoop {
                     thread.resume(self.inside.vacate());
                     Time::NEVER
                 }
+                _ if home.has_mail() => continue,
                 Search::Doze(duration) => Time::after(duration),
                 Search::Nothing => Time::NEVER,
             };
-            if self.sleep(doze_until) == Awakening::Dismissed {
+            if !self.sleep(doze_until) {
                 return None;
             }
         }
     }
 
+    /// A goroutine that was sent home, along with a processor, unless it is the turn of other work.
+    fn collect_mail(&mut self) -> Option<Runnable> {
+        let home = &self.inside.machine().home;
+        let streak = std::mem::take(&mut self.mail_streak);
+        let wants_fair_turn = self.inside.processor().is_some_and(|held| held.is_fair_turn());
+        if !home.has_mail() || streak == LONGEST_MAIL_STREAK || (streak > 0 && wants_fair_turn) {
+            return None;
+        }
+        if self.inside.processor().is_some_and(|held| held.is_surplus()) {
+            self.inside.release();
+        }
+        let has_processor = self.inside.processor().is_some() || self.inside.try_acquire();
+        self.stop_spinning();
+        if !has_processor {
+            self.inside.wait_in_line(Line::Returning);
+        }
+        self.mail_streak = streak + 1;
+        home.take_mail()
+    }
+
+    /// Leaves a goroutine that must not run on this thread, and the processor, to another machine.
+    #[cold]
+    fn leave_to_another(&mut self, goroutine: GoroutineRef) {
+        let machine = self.inside.machine();
+        let processor = self.inside.processor().expect("goroutines are found with a processor");
+        // SAFETY: we give back our right to run it.
+        processor.put_next(unsafe { Runnable::new(goroutine) });
+        self.stand_aside(|| machine.is_closed_to(true, true));
+    }
+
+    /// Sleeps while `condition` holds, or until there is mail. Nobody wakes it for other work.
+    fn stand_aside(&mut self, condition: impl Fn() -> bool) {
+        let home = &self.inside.machine().home;
+        self.inside.release();
+        self.stop_spinning();
+        while condition() && !home.has_mail() {
+            home.doorbell.park();
+        }
+    }
+
+    /// Returns whether the thread may end. It may not while a goroutine could be tied to it.
+    #[cold]
+    fn retire(&mut self) -> bool {
+        let (machine, hosts) = (self.inside.machine(), &self.scheduler.hosts);
+        machine.pins.set(0);
+        self.stand_aside(|| !machine.home.is_empty() && !hosts.is_out_of_threads());
+        machine.home.is_empty()
+    }
+
     fn search(&mut self) -> Search {
+        let home = &self.inside.machine().home;
         if self.inside.processor().is_none() {
             self.inside.try_acquire();
         }
@@ -91,7 +160,7 @@ impl RunLoop {
             return Search::Found(work);
         }
         self.spinning = self.spinning || self.scheduler.idle.try_start_spinning();
-        if self.spinning { self.thief.search(processor) } else { Search::Nothing }
+        if self.spinning { self.thief.search(processor, home) } else { Search::Nothing }
     }
 
     fn stop_spinning(&mut self) {
@@ -100,16 +169,27 @@ impl RunLoop {
         }
     }
 
-    fn sleep(&mut self, doze_until: Time) -> Awakening {
+    /// Returns `false` if the thread is to end.
+    fn sleep(&mut self, doze_until: Time) -> bool {
+        let (machine, scheduler) = (self.inside.machine(), self.scheduler);
+        if machine.is_closed_to(true, false) {
+            self.stand_aside(|| machine.is_closed_to(true, false));
+            return true;
+        }
         let bedtime =
             Bedtime { processor: self.inside.vacate(), was_spinning: self.spinning, doze_until };
         let began = Time::now();
-        let awakening = self.scheduler.idle.sleep(&self.bed, bedtime, || self.scheduler.outlook());
+        let awakening = scheduler.idle.sleep(&machine.bed, bedtime, || {
+            if machine.home.has_mail() {
+                scheduler.idle.call(&machine.bed);
+            }
+            scheduler.outlook()
+        });
         if doze_until == Time::NEVER {
             self.thief.slept(Time::now() - began);
         }
         self.spinning = awakening != Awakening::Dismissed;
-        awakening
+        self.spinning || !self.retire()
     }
 
     /// Runs a goroutine until it switches back. By then the processor may be another, or gone.
@@ -119,9 +199,15 @@ impl RunLoop {
         let processor = self.inside.processor().expect("goroutines are found with a processor");
         processor.shared.pulse.turn.raise();
         machine.lease.renew();
-        goroutine.on_stack.acquire();
-        let new_stack =
-            || processor.caches.stacks.take().unwrap_or_else(|error| no_stack(&goroutine, &error));
+        goroutine.on_stack.set();
+        let new_stack = || {
+            let stack = processor.caches.stacks.take();
+            let mut stack = stack.unwrap_or_else(|error| no_stack(&goroutine, &error));
+            if machine.home.has_had_ties() {
+                stack.scrub();
+            }
+            stack
+        };
         // SAFETY: we have the right to run it, and it is off its stack, so fiber and stack are ours.
         let step = unsafe {
             goroutine.start_once(new_stack);
@@ -141,7 +227,10 @@ impl RunLoop {
 
     #[inline(always)]
     fn requeue(&mut self, goroutine: GoroutineRef, pause: Pause) {
-        goroutine.on_stack.release();
+        let may_idle = matches!(pause, Pause::Park)
+            && self.inside.processor().is_none_or(|held| held.shared.queue.is_empty());
+        self.inside.machine().after_park(goroutine, may_idle);
+        goroutine.on_stack.clear();
         // SAFETY: it is used only where the goroutine gave way without leaving a waiter.
         let runnable = || unsafe { Runnable::new(goroutine) };
         match (pause, self.inside.processor()) {
@@ -160,11 +249,12 @@ impl RunLoop {
     fn bury(&mut self, goroutine: GoroutineRef, frees_record: bool) {
         // SAFETY: the fiber has finished, and nobody will read the stack from the record again.
         let stack = unsafe { goroutine.started().stack.get().read() };
+        self.inside.machine().after_finish(goroutine);
         let record = if frees_record {
             // SAFETY: the goroutine is off its stack, and has seen its task go.
             Some(unsafe { goroutine.destroy() })
         } else {
-            goroutine.on_stack.release();
+            goroutine.on_stack.clear();
             None
         };
         match self.inside.processor() {

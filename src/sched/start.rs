@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Mutex, OnceLock, PoisonError};
 
-use super::{Scheduler, janitor, monitor, overflow, preempt, threads};
+use super::{Scheduler, janitor, monitor, overflow, preempt, threads, tie};
 use crate::settings::Settings;
 use crate::sys::thread;
 
@@ -15,7 +15,8 @@ static RUNNING: AtomicBool = AtomicBool::new(false);
 /// How many of `STEPS` are done. A start that the system cut short goes on from there.
 static PROGRESS: Mutex<usize> = Mutex::new(0);
 
-const STEPS: [fn(&'static Scheduler) -> io::Result<()>; 4] = [
+const STEPS: [fn(&'static Scheduler) -> io::Result<()>; 5] = [
+    |_| thread::spawn(c"goro-stdio", tie::find_owner_fields),
     threads::start_machine,
     |scheduler| thread::spawn(c"goro-threads", move || threads::supply(scheduler)),
     |scheduler| thread::spawn(c"goro-janitor", move || janitor::run(scheduler)),

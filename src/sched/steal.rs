@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use super::pick::Work;
 use super::processor::{Processor, Shared};
+use super::tie::Home;
 use crate::sys::clock::Time;
 
 const ROUNDS: u32 = 4;
@@ -49,7 +50,7 @@ impl Thief {
     }
 
     /// Spins for a few microseconds in search of work for `processor`, whose own queue is empty.
-    pub fn search(&mut self, processor: &mut Processor) -> Search {
+    pub fn search(&mut self, processor: &mut Processor, home: &Home) -> Search {
         let scheduler = processor.scheduler;
         let began = Time::now();
         if self.has_stolen_in_vain(began) && scheduler.outlook().local_work {
@@ -73,6 +74,9 @@ impl Thief {
             let now = Self::pause(processor);
             if let Some(work) = processor.refill() {
                 return Search::Found(work);
+            }
+            if home.has_mail() {
+                return Search::Nothing;
             }
             if round >= ROUNDS && (saw_quick_turns || now - began >= self.patience) {
                 break;

@@ -13,6 +13,7 @@ use std::{process, ptr, thread};
 
 use super::entered::{Entered, enter, enter_switchable};
 use super::goroutine::{Goroutine, GoroutineRef, Options, RECORDS, Runnable, WaitReason};
+use super::locals::Locals;
 use super::machine::Machine;
 use super::{Scheduler, Waiter};
 use crate::switch::Suspender;
@@ -58,6 +59,10 @@ where
         goroutine.payload.put(closure);
         entered.ready(Runnable::new(goroutine));
     }
+    if let Some(parent) = entered.goroutine() {
+        // SAFETY: it is running, so it has started.
+        unsafe { parent.started() }.tie.spend_credit();
+    }
     Ok(Task { goroutine, result: PhantomData })
 }
 
@@ -67,13 +72,14 @@ unsafe fn run<F: FnOnce() -> T, T>(suspender: Suspender, machine: usize) -> usiz
     let entered = unsafe { Entered::resumed_by(machine) };
     let goroutine = entered.goroutine().expect("the machine is running us");
     // SAFETY: we are running, so we have started. `spawn` put the closure there.
-    let closure: F = unsafe {
-        goroutine.started().suspender.set(Some(suspender));
-        goroutine.payload.take()
-    };
+    let (own, closure) = unsafe { (goroutine.started(), goroutine.payload.take::<F>()) };
+    own.suspender.set(Some(suspender));
     drop(entered);
 
-    let result = panic::catch_unwind(AssertUnwindSafe(closure));
+    let mut result = panic::catch_unwind(AssertUnwindSafe(closure));
+    if let Some(locals) = own.locals.get() {
+        drop_locals(locals, &mut result);
+    }
     if let Err(payload) = &result {
         report_panic(&goroutine, payload.as_ref());
     }
@@ -92,6 +98,16 @@ unsafe fn run<F: FnOnce() -> T, T>(suspender: Suspender, machine: usize) -> usiz
     discard(unsafe { goroutine.payload.take::<thread::Result<T>>() });
     mem::forget(Entered::without_giving_way());
     MACHINE_FREES
+}
+
+/// A destructor that panics fails the goroutine, unless that has failed already.
+#[cold]
+fn drop_locals<T>(locals: &Locals, result: &mut thread::Result<T>) {
+    while locals.has_values() {
+        if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(|| locals.drop_values())) {
+            discard(if result.is_ok() { mem::replace(result, Err(payload)) } else { Err(payload) });
+        }
+    }
 }
 
 #[inline]
@@ -176,7 +192,7 @@ impl<T> Task<T> {
     #[inline]
     unsafe fn collect(entered: &mut Entered, goroutine: GoroutineRef) -> thread::Result<T> {
         debug_assert_eq!(goroutine.join_state.load(Relaxed), FINISHED);
-        goroutine.on_stack.acquire();
+        goroutine.on_stack.wait();
         // SAFETY: the goroutine left its result and is off its stack, so the record is ours.
         let (result, slot) = unsafe { (goroutine.payload.take(), goroutine.destroy()) };
         match entered.processor() {

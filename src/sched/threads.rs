@@ -15,6 +15,7 @@ use super::machine::Machine;
 use super::run_loop::RunLoop;
 use super::{Scheduler, preempt};
 use crate::base::spin::SpinLock;
+use crate::sys::clean_call::clean_call;
 use crate::sys::clock::Time;
 use crate::sys::cpu_alarm::CpuAlarm;
 use crate::sys::signal::AlternateStack;
@@ -67,6 +68,10 @@ impl Threads {
 }
 
 impl Scheduler {
+    pub fn thread_count(&self) -> usize {
+        self.threads.count.load(Relaxed)
+    }
+
     /// Returns the previous limit.
     pub fn set_max_threads(&self, limit: usize) -> usize {
         self.janitor.schedule();
@@ -81,6 +86,7 @@ pub fn supply(scheduler: &'static Scheduler) {
         scheduler.idle.thread_wanted.park_until(retry);
         let is_supplied = !scheduler.idle.is_short_handed()
             || (!scheduler.threads.is_at_limit() && start_machine(scheduler).is_ok());
+        scheduler.set_out_of_threads(!is_supplied);
         retry = if is_supplied { Time::NEVER } else { Time::after(RETRY) };
     }
 }
@@ -101,7 +107,7 @@ pub fn start_machine(scheduler: &'static Scheduler) -> io::Result<()> {
         // Without an alarm the thread can still lose its processor; it just is not always stopped.
         let alarm = CpuAlarm::for_current_thread(preempt::SIGNAL).ok();
         // SAFETY: a new or vacant machine is marked, and has no processor.
-        machine.occupy(alarm, || unsafe { RunLoop::run(machine) });
+        machine.occupy(alarm, || clean_call(&mut || unsafe { RunLoop::run(machine) }));
         retire();
     };
     thread::spawn(c"goro-machine", life).inspect_err(|_| retire())

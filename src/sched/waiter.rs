@@ -8,12 +8,12 @@
 //! A waiter may have places in several queues at once: the same claim decides among them.
 
 use std::ptr::{self, NonNull};
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::Relaxed;
 
 use crate::base::list::{List, Node};
 use crate::base::parker::Parker;
 use crate::sys::clock::Time;
-use crate::sys::sync::{AtomicBool, Backoff, Cell};
+use crate::sys::sync::{AtomicBool, Cell};
 
 /// A goroutine `G`, or a thread, that waits.
 pub struct Waiter<G> {
@@ -195,33 +195,5 @@ impl<G: Copy> WaitQueue<G> {
         }
         // SAFETY: as above.
         std::iter::from_fn(move || Some(unsafe { claimed.pop_front()?.as_ref() }.to_claim()))
-    }
-}
-
-/// Set while a goroutine is on its stack.
-///
-/// A goroutine can be claimed and queued in the few instructions between unlocking a queue and
-/// switching away. Whoever would run or free it waits those out, which spares every park a
-/// compare-and-swap.
-#[derive(Default)]
-pub struct OnStack(AtomicBool);
-
-impl OnStack {
-    #[inline(always)]
-    pub fn acquire(&self) {
-        let mut backoff = Backoff::default();
-        // Acquire pairs with `release`.
-        while self.0.load(Acquire) {
-            backoff.snooze();
-        }
-        // Relaxed: others learn of the goroutine only through a lock or queue that orders this.
-        self.0.store(true, Relaxed);
-    }
-
-    /// The goroutine may run elsewhere, or be gone, as soon as this is called.
-    #[inline(always)]
-    pub fn release(&self) {
-        // Release pairs with `acquire`.
-        self.0.store(false, Release);
     }
 }

@@ -1,8 +1,7 @@
 //! Goroutine stacks: reserved ranges that the kernel fills page by page, each above a guard.
 //!
 //! [`pool`] carves slots from [`arena`]s and recycles them, [`class`] lays a stack out in a slot,
-//! [`guard`] makes its lower end fault, and [`overflow`] catches that fault. Nothing here touches
-//! a stack's memory.
+//! [`guard`] makes its lower end fault, and [`overflow`] catches that fault.
 
 mod arena;
 mod class;
@@ -60,6 +59,14 @@ impl Stack {
     /// Whether a fault at `address` means that this stack overflowed. Async-signal-safe.
     pub fn guard_contains(&self, address: usize) -> bool {
         self.guard().contains(&address)
+    }
+
+    /// Zeroes the top page of an inactive stack, so that its next user inherits nothing there.
+    pub fn scrub(&mut self) {
+        let top = self.range().end;
+        let bottom = (top - 1) & !4095;
+        // SAFETY: that is usable memory of a stack that we own and nothing runs on.
+        unsafe { std::ptr::with_exposed_provenance_mut::<u8>(bottom).write_bytes(0, top - bottom) };
     }
 
     /// Puts the guard in place. Code may run on the stack only from here to

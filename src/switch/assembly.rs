@@ -66,6 +66,11 @@ impl Fiber {
         }
     }
 
+    /// The link is left out, as it holds the resumer's registers.
+    pub fn frames(&self, stack: Range<usize>) -> Range<usize> {
+        self.0.addr().get()..stack.end - size_of::<Link>()
+    }
+
     #[inline(always)]
     pub unsafe fn resume(&mut self, message: usize) -> Step {
         // SAFETY: the fiber is unfinished, so `new` or its last suspend left a `Parked` there.

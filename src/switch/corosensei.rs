@@ -25,6 +25,16 @@ impl Fiber {
         Fiber(ManuallyDrop::new(coroutine))
     }
 
+    /// corosensei has no accessor for the stack pointer, which is the lowest address inside the
+    /// stack that a coroutine holds. A test checks that, and so does the size below.
+    pub fn frames(&self, stack: Range<usize>) -> Range<usize> {
+        // SAFETY: a coroutine is four pointers, with no padding.
+        let words = unsafe { &*ptr::from_ref(self).cast::<[usize; 4]>() };
+        const { assert!(size_of::<Self>() == size_of::<[usize; 4]>()) };
+        let inside = words.iter().copied().filter(|word| stack.contains(word));
+        inside.min().unwrap_or(stack.start)..stack.end
+    }
+
     #[inline(always)]
     pub unsafe fn resume(&mut self, message: usize) -> Step {
         // SAFETY: the caller promises an unfinished fiber. Saying so removes corosensei's check.

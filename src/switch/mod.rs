@@ -73,6 +73,11 @@ impl Fiber {
         // SAFETY: the back end has the same contract.
         unsafe { self.0.resume(message) }
     }
+
+    /// The part of its `stack` that holds a suspended fiber's frames and registers.
+    pub fn frames(&self, stack: Range<usize>) -> Range<usize> {
+        self.0.frames(stack)
+    }
 }
 
 /// A fiber's way back to its resumer: one non-null word, the same for the fiber's whole life.

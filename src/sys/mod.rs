@@ -2,6 +2,8 @@
 
 pub mod backoff;
 pub mod barrier;
+#[path = "../../arch/clean_call.rs"]
+pub mod clean_call;
 pub mod clock;
 pub mod cpu_alarm;
 pub mod cpus;
@@ -12,3 +14,4 @@ pub mod observe;
 pub mod signal;
 pub mod sync;
 pub mod thread;
+pub mod tls;

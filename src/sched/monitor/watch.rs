@@ -166,6 +166,7 @@ impl Watch {
             return self.publish_share(watched, round);
         };
         processor.shared.set_holder(None);
+        machine.note_stall();
         processor.shared.pulse.attention.store(true, Relaxed);
         if !machine.is_announced() {
             machine.arm_alarm();

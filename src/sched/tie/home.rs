@@ -1,0 +1,287 @@
+//! A machine as the home of tied goroutines.
+
+use std::collections::VecDeque;
+use std::io::{self, Write};
+use std::panic::Location;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::time::Duration;
+
+use super::Tie;
+use super::evidence::ThreadState;
+use crate::base::parker::Parker;
+use crate::base::spin::SpinLock;
+use crate::sched::goroutine::{GoroutineRef, Runnable};
+use crate::sched::machine::Machine;
+use crate::sched::{Scheduler, enter};
+use crate::sys::clock::Time;
+
+/// This many threads, or four per processor, may be kept free of young goroutines at a time.
+/// Beyond that, a thread for each tied goroutine would cost more than the waits that it prevents.
+const FEW_THREADS: usize = 32;
+/// A wait for the thread that lasts this long is reported.
+const LONG_WAIT: Duration = Duration::from_secs(1);
+
+/// What all homes share. Relaxed: these steer goroutines, and safety does not rest on them.
+#[derive(Default)]
+pub struct Hosts {
+    /// How many machines have tied goroutines.
+    count: AtomicUsize,
+    /// There is no other thread to send a goroutine to, so none may be refused.
+    is_out_of_threads: AtomicBool,
+    has_warned: AtomicBool,
+}
+
+impl Hosts {
+    pub fn is_out_of_threads(&self) -> bool {
+        self.is_out_of_threads.load(SeqCst)
+    }
+}
+
+#[derive(Default)]
+pub struct Home {
+    state: SpinLock<Option<ThreadState>>,
+    /// The thread must not end while this is above 0. Release on lowering pairs with Acquire on
+    /// reading, so that nobody is still looking at its thread-locals.
+    attached: AtomicUsize,
+    tied: AtomicUsize,
+    /// It got its tied goroutines while few threads had any. Relaxed: as in `Hosts`.
+    is_reserved: AtomicBool,
+    /// Relaxed: as in `Hosts`.
+    has_had_ties: AtomicBool,
+    /// Written only by the thread itself. Relaxed: a stale `cleared` only causes a longer check.
+    parks: AtomicU64,
+    /// Nothing of the thread's was lent out after this many parks.
+    cleared: AtomicU64,
+    inbox: SpinLock<Inbox>,
+    has_mail: AtomicBool,
+    /// The id and spawn site of the goroutine that last kept the thread without a processor.
+    occupant: SpinLock<Option<(u64, &'static Location<'static>)>>,
+    /// Where the machine sleeps when it is not to be woken for other work.
+    pub doorbell: Parker,
+}
+
+/// Tied goroutines that other machines have picked.
+#[derive(Default)]
+struct Inbox {
+    goroutines: VecDeque<Runnable>,
+    /// When the janitor first saw mail that has not been touched since.
+    neglected_since: Option<Time>,
+}
+
+impl Home {
+    /// Call on the machine's thread before it runs any goroutine. `own` is the address of the
+    /// runtime's thread-local.
+    pub fn move_in(&self, own: usize) {
+        let state = ThreadState::of_current_thread(own);
+        *self.state.lock() = Some(state);
+    }
+
+    #[inline(always)]
+    pub fn tied(&self) -> usize {
+        self.tied.load(Relaxed)
+    }
+
+    /// If so, old stacks are worth scrubbing: an address left in one would be a false alarm.
+    #[inline(always)]
+    pub fn has_had_ties(&self) -> bool {
+        self.has_had_ties.load(Relaxed)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.attached.load(Acquire) == 0
+    }
+
+    /// Whether a new goroutine can start here with no further thought.
+    #[inline(always)]
+    pub(super) fn is_unencumbered(&self) -> bool {
+        self.tied() == 0 && self.parks.load(Relaxed) == self.cleared.load(Relaxed)
+    }
+
+    #[inline(always)]
+    pub(super) fn count_park(&self) -> u64 {
+        let parks = self.parks.load(Relaxed) + 1;
+        self.parks.store(parks, Relaxed);
+        parks
+    }
+
+    fn inspect<R>(&self, read: impl FnOnce(&mut ThreadState) -> R) -> R {
+        let mut state = self.state.lock();
+        let state = state.as_mut().expect("goroutines run only after `move_in`");
+        // SAFETY: we are the thread, or hold a goroutine that is attached to it and so keeps it alive.
+        unsafe { state.refresh() };
+        read(state)
+    }
+
+    /// Whether the parked `goroutine`, which last ran here, may be using this thread's state.
+    /// `at_home` is the machine if the caller is that very thread.
+    pub(super) fn is_used_by(
+        &self,
+        goroutine: GoroutineRef,
+        tie: &Tie,
+        at_home: Option<&Machine>,
+    ) -> bool {
+        self.inspect(|state| {
+            if tie.parked_at.get() > self.cleared.load(Relaxed) {
+                if state.has_lent() {
+                    return true;
+                }
+                if at_home.is_some() {
+                    self.cleared.store(self.parks.load(Relaxed), Relaxed);
+                }
+            }
+            // SAFETY: the caller has the right to run the goroutine, which is off its stack.
+            unsafe { state.is_referred_to_by(goroutine.started().live_stack()) }
+        })
+    }
+
+    /// If nothing is lent out now, those who have parked here so far hold nothing.
+    pub(super) fn clear_earlier_parks(&self) {
+        let parks = self.parks.load(Relaxed);
+        if parks != self.cleared.load(Relaxed) && self.inspect(|state| !state.has_lent()) {
+            self.cleared.store(parks, Relaxed);
+        }
+    }
+
+    #[cold]
+    pub(super) fn acquit_if_empty(&self) {
+        if self.is_empty() {
+            self.inspect(ThreadState::acquit);
+        }
+    }
+
+    /// A hint, unless the caller has fenced since the sender rang.
+    #[inline(always)]
+    pub fn has_mail(&self) -> bool {
+        self.has_mail.load(Relaxed)
+    }
+
+    fn occupant(&self) -> Option<(u64, &'static Location<'static>)> {
+        *self.occupant.lock()
+    }
+
+    pub fn take_mail(&self) -> Option<Runnable> {
+        let mut inbox = self.inbox.lock();
+        let goroutine = inbox.goroutines.pop_front();
+        inbox.neglected_since = None;
+        self.has_mail.store(!inbox.goroutines.is_empty(), Relaxed);
+        goroutine
+    }
+}
+
+impl Machine {
+    /// Notes that the running goroutine, if any, keeps the thread without a processor. For the
+    /// thread itself inside the runtime, or the monitor while the thread cannot get in.
+    pub(in crate::sched) fn note_stall(&self) {
+        let running = self.running.get();
+        if let Some(own) = running.as_deref().and_then(|goroutine| goroutine.try_started()) {
+            own.tie.note_trouble();
+        }
+        *self.home.occupant.lock() = running.map(|goroutine| (goroutine.id, goroutine.spawn_site));
+    }
+
+    pub(super) fn count_attached(&self, is_attached: bool) {
+        if is_attached {
+            self.home.attached.fetch_add(1, Relaxed);
+        } else if self.home.attached.fetch_sub(1, Release) == 1 {
+            // It may be waiting for this to end its thread.
+            self.home.doorbell.unpark();
+        }
+    }
+
+    pub(super) fn count_tied(&self, is_tied: bool) {
+        let (home, hosts) = (&self.home, &self.scheduler.hosts);
+        if is_tied && home.tied.fetch_add(1, AcqRel) == 0 {
+            home.has_had_ties.store(true, Relaxed);
+            let few = FEW_THREADS.max(4 * self.scheduler.procs());
+            home.is_reserved
+                .store(hosts.count.fetch_add(1, Relaxed).wrapping_add(1) <= few, Relaxed);
+        } else if !is_tied && home.tied.fetch_sub(1, AcqRel) == 1 {
+            hosts.count.fetch_sub(1, Relaxed);
+            home.doorbell.unpark();
+        }
+    }
+
+    /// Whether goroutines of that kind would be a danger to those tied here, and can go elsewhere.
+    #[inline]
+    pub(in crate::sched) fn is_closed_to(&self, is_young: bool, is_troublesome: bool) -> bool {
+        self.home.tied() > 0
+            && (is_troublesome || (is_young && self.home.is_reserved.load(Relaxed)))
+            && !self.scheduler.hosts.is_out_of_threads()
+    }
+
+    /// Sends a tied goroutine home.
+    pub(super) fn post(&self, goroutine: Runnable) {
+        let mut inbox = self.home.inbox.lock();
+        inbox.goroutines.push_back(goroutine);
+        let had_mail = self.home.has_mail.swap(true, SeqCst);
+        drop(inbox);
+        if !had_mail {
+            self.scheduler.janitor.schedule();
+            self.home.doorbell.unpark();
+            self.scheduler.idle.call(&self.bed);
+        }
+    }
+
+    /// If mail has long been waiting for this thread, lets go of those who turn out free by now, and
+    /// returns a description of one who is not.
+    fn review_mail(&'static self, now: Time) -> Option<String> {
+        let mut inbox = self.home.inbox.lock();
+        if inbox.goroutines.is_empty()
+            || now - *inbox.neglected_since.get_or_insert(now) < LONG_WAIT
+        {
+            return None;
+        }
+        let waiting = std::mem::take(&mut inbox.goroutines);
+        self.home.has_mail.store(false, Relaxed);
+        drop(inbox);
+        let mut stuck = None;
+        for goroutine in waiting.into_iter().map(Runnable::into_goroutine) {
+            // SAFETY: we took the right to run it from the inbox, and pass it on once.
+            let runnable = unsafe { Runnable::new(goroutine) };
+            if self.releases(goroutine) {
+                self.scheduler.inject(runnable);
+            } else {
+                stuck.get_or_insert_with(|| goroutine.to_string());
+                self.post(runnable);
+            }
+        }
+        stuck
+    }
+}
+
+impl Scheduler {
+    pub fn tied_goroutines(&self) -> usize {
+        let _entered = enter();
+        self.threads.machines().map(|machine| machine.home.tied()).sum()
+    }
+
+    /// Says whether new threads can be had. While not, hosts take any goroutine.
+    pub(in crate::sched) fn set_out_of_threads(&self, is_out: bool) {
+        if !self.hosts.is_out_of_threads.swap(is_out, SeqCst) && is_out {
+            self.threads.machines().for_each(|machine| machine.home.doorbell.unpark());
+        }
+    }
+
+    /// For the janitor. Returns whether any goroutine is waiting for its thread.
+    pub(in crate::sched) fn review_mail(&self) -> bool {
+        let now = Time::now();
+        let mut has_mail = false;
+        for machine in self.threads.machines().filter(|machine| machine.home.has_mail()) {
+            has_mail = true;
+            if let Some(stuck) = machine.review_mail(now)
+                && let Some((id, site)) = machine.home.occupant()
+                && !self.hosts.has_warned.swap(true, Relaxed)
+            {
+                let warning = format!(
+                    "goro: {stuck} seems to be using a thread-local of its thread, and has waited a \
+                     second for that thread, which goroutine {id} (spawned at {site}) is blocking or \
+                     hogging.\nCall `goro::lock_os_thread` in the former, or keep its state in a \
+                     `goro::goroutine_local!`, or wrap the latter's call in `goro::blocking`.\n"
+                );
+                _ = io::stderr().write_all(warning.as_bytes());
+            }
+        }
+        has_mail
+    }
+}

@@ -1,0 +1,209 @@
+//! Keeping a goroutine on its thread while it uses that thread's state.
+//!
+//! Rust assumes that a function stays on one thread, so it may keep a thread-local's address, or
+//! something borrowed from one, across a call that parks. A goroutine for which there is
+//! [`evidence`] of that is *tied*: it resumes only on the thread where it parked, its *home*, and
+//! waits if that thread is blocked or stopped.
+//!
+//! Safety rests on one rule: a goroutine changes threads only after a check has found it free.
+//! Checking at every park would be slow, so a goroutine that is switching quickly stays *attached*
+//! to its home unchecked, and is checked when another machine picks it.
+//!
+//! The rest is there to make waiting rare. A *young* goroutine, of which nothing is known yet, is
+//! checked at every park, and is kept off threads that have tied goroutines while those are few.
+//! One that has blocked or hogged a thread before is always kept off them.
+
+mod evidence;
+mod home;
+mod stdio;
+
+use std::cell::Cell;
+use std::ptr;
+
+pub use home::{Home, Hosts};
+pub use stdio::find_owner_fields;
+
+use super::entered::Pause;
+use super::goroutine::{Goroutine, GoroutineRef, Runnable};
+use super::machine::{Inside, Machine};
+
+/// A goroutine is young until it has been checked this often.
+const YOUTH: u8 = 32;
+/// After that, this many parks may go by between checks.
+const CREDIT: u8 = 255;
+
+/// A goroutine's bond to its thread. It belongs to whoever has the right to run the goroutine.
+#[derive(Default)]
+pub struct Tie {
+    /// `None` if the goroutine is known to be free.
+    home: Cell<Option<&'static Machine>>,
+    /// The home's count of parks, when the goroutine last parked without being found free.
+    parked_at: Cell<u64>,
+    is_tied: Cell<bool>,
+    checks: Cell<u8>,
+    /// How many more parks may go unchecked.
+    credit: Cell<u8>,
+    is_troublesome: Cell<bool>,
+}
+
+/// What a machine is to do with a goroutine that it has picked.
+pub enum Admission {
+    Run,
+    /// It has been sent home.
+    Sent,
+    /// It must not share this thread with the goroutines that are tied here.
+    Refused,
+}
+
+impl Tie {
+    /// Has the next park checked, because a young goroutine may come to this thread after it.
+    #[inline(always)]
+    pub fn spend_credit(&self) {
+        self.credit.set(0);
+    }
+
+    /// Notes that the goroutine has blocked or hogged its thread, or is about to.
+    pub fn note_trouble(&self) {
+        self.is_troublesome.set(true);
+    }
+
+    #[inline(always)]
+    fn is_at(&self, machine: &Machine) -> bool {
+        self.home.get().is_some_and(|home| ptr::eq(home, machine))
+    }
+
+    fn set_tied(&self, home: &'static Machine, is_tied: bool) {
+        if self.is_tied.replace(is_tied) != is_tied {
+            home.count_tied(is_tied);
+        }
+    }
+
+    #[inline]
+    fn detach(&self) {
+        if let Some(home) = self.home.take() {
+            self.set_tied(home, false);
+            home.count_attached(false);
+        }
+    }
+}
+
+#[inline(always)]
+fn tie_of(goroutine: &Goroutine) -> &Tie {
+    &goroutine.try_started().expect("the goroutine has run").tie
+}
+
+/// The calling thread's own machine decides about goroutines that it has the right to run.
+impl Machine {
+    /// Call before running `goroutine`.
+    #[inline(always)]
+    pub(super) fn admit(&'static self, goroutine: GoroutineRef) -> Admission {
+        match goroutine.try_started().map(|started| &started.tie) {
+            Some(tie) if tie.is_at(self) && !tie.is_troublesome.get() => Admission::Run,
+            None if self.home.is_unencumbered() => Admission::Run,
+            tie => self.admit_stranger(goroutine, tie),
+        }
+    }
+
+    fn admit_stranger(&'static self, goroutine: GoroutineRef, tie: Option<&Tie>) -> Admission {
+        if let Some(tie) = tie
+            && let Some(home) = tie.home.get()
+        {
+            if ptr::eq(home, self) && !self.is_closed_to(false, true) {
+                return Admission::Run;
+            }
+            if !home.releases(goroutine) {
+                if ptr::eq(home, self) {
+                    return Admission::Run;
+                }
+                // SAFETY: we pass on our right to run it.
+                home.post(unsafe { Runnable::new(goroutine) });
+                return Admission::Sent;
+            }
+        }
+        let is_young = tie.is_none_or(|tie| tie.checks.get() < YOUTH);
+        let is_troublesome = tie.is_some_and(|tie| tie.is_troublesome.get());
+        if self.is_closed_to(is_young, is_troublesome) {
+            return Admission::Refused;
+        }
+        if is_young || is_troublesome {
+            // If it takes something of the thread's and never parks, it alone is to blame.
+            self.home.clear_earlier_parks();
+        }
+        Admission::Run
+    }
+
+    /// Call when `goroutine` has switched back to this machine. `may_idle` says that nothing else
+    /// is queued here, so that a check delays nobody.
+    #[inline(always)]
+    pub(super) fn after_park(&'static self, goroutine: GoroutineRef, may_idle: bool) {
+        let tie = tie_of(&goroutine);
+        tie.parked_at.set(self.home.count_park());
+        if tie.credit.get() != 0 && tie.is_at(self) && !may_idle {
+            tie.credit.update(|credit| credit - 1);
+        } else {
+            self.check_at_park(goroutine, tie, may_idle);
+        }
+    }
+
+    fn check_at_park(&'static self, goroutine: GoroutineRef, tie: &Tie, may_idle: bool) {
+        let is_due = tie.credit.get() == 0 || may_idle;
+        if is_due {
+            tie.checks.update(|checks| checks.saturating_add(1));
+            tie.credit.set(if tie.checks.get() >= YOUTH { CREDIT } else { 0 });
+        }
+        let is_tied = is_due && self.home.is_used_by(goroutine, tie, Some(self));
+        if is_due && !is_tied {
+            return tie.detach();
+        }
+        if tie.home.replace(Some(self)).is_none() {
+            self.count_attached(true);
+        }
+        if is_tied {
+            tie.set_tied(self, true);
+        }
+    }
+
+    /// Checks a parked goroutine that is attached to this machine, from any thread. Detaches it if
+    /// it is free.
+    fn releases(&'static self, goroutine: GoroutineRef) -> bool {
+        let tie = tie_of(&goroutine);
+        let is_tied = self.home.is_used_by(goroutine, tie, None);
+        if is_tied {
+            tie.set_tied(self, true)
+        } else {
+            tie.detach()
+        }
+        !is_tied
+    }
+
+    /// Call when `goroutine` has finished on this machine.
+    #[inline(always)]
+    pub(super) fn after_finish(&self, goroutine: GoroutineRef) {
+        let tie = tie_of(&goroutine);
+        if tie.home.get().is_some() {
+            let was_tied = tie.is_tied.get();
+            tie.detach();
+            if was_tied {
+                self.home.acquit_if_empty();
+            }
+        }
+    }
+}
+
+impl Inside {
+    /// Moves the running goroutine, which is about to keep its thread for a while, off a thread that
+    /// others are tied to. It stays if it is tied there itself.
+    #[inline]
+    pub(super) fn evade_tied(&mut self) {
+        let machine = self.machine();
+        if machine.is_closed_to(false, true)
+            && !machine.is_pinned()
+            && let Some(goroutine) = machine.running.get()
+            && let Some(own) = goroutine.try_started()
+            && !own.tie.is_tied.get()
+        {
+            own.tie.note_trouble();
+            self.suspend(Pause::Yield);
+        }
+    }
+}

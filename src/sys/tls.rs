@@ -1,0 +1,95 @@
+//! Where a thread's thread-locals are, and looking at memory that may not be there.
+
+use std::ffi::{c_int, c_void};
+use std::ops::Range;
+use std::slice;
+
+use nix::errno::Errno;
+use nix::libc;
+
+/// One loaded object's thread-locals, for the calling thread.
+pub struct Block {
+    pub range: Range<usize>,
+    /// Whether the object is the program itself or contains goro, and so is likely to be Rust.
+    pub is_rust: bool,
+}
+
+/// The calling thread's blocks. A library loaded with `dlopen` has one only once it has used it.
+pub fn blocks() -> Vec<Block> {
+    unsafe extern "C" fn visit(
+        info: *mut libc::dl_phdr_info,
+        _: usize,
+        found: *mut c_void,
+    ) -> c_int {
+        // SAFETY: the loader describes one object, and `found` is the vector passed below.
+        let (info, found) = unsafe { (&*info, &mut *found.cast::<Vec<Block>>()) };
+        // SAFETY: that is how many program headers there are.
+        let headers = unsafe { slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()) };
+        let our_code = (blocks as *const ()).addr() as u64;
+        let holds_our_code = headers
+            .iter()
+            .any(|header| our_code.wrapping_sub(info.dlpi_addr + header.p_vaddr) < header.p_memsz);
+        // SAFETY: a name is a C string, and the program's own is empty.
+        let is_program = info.dlpi_name.is_null() || unsafe { *info.dlpi_name } == 0;
+        let start = info.dlpi_tls_data.expose_provenance();
+        if let Some(header) =
+            headers.iter().find(|header| header.p_type == libc::PT_TLS && start != 0)
+        {
+            let range = start..start + header.p_memsz as usize;
+            found.push(Block { range, is_rust: is_program || holds_our_code });
+        }
+        0
+    }
+    let mut found: Vec<Block> = Vec::new();
+    // SAFETY: `visit` expects this vector.
+    unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut found).cast()) };
+    found
+}
+
+/// The address from which compiled code finds the calling thread's blocks.
+pub fn thread_pointer() -> usize {
+    let pointer;
+    // SAFETY: the ABI keeps it there, and reading it has no effect.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        std::arch::asm!("mov {}, fs:0", out(reg) pointer, options(nostack, readonly));
+        #[cfg(target_arch = "aarch64")]
+        std::arch::asm!("mrs {}, tpidr_el0", out(reg) pointer, options(nostack, nomem));
+    }
+    pointer
+}
+
+/// Reads a word that may be uninitialised, or that another thread may be writing. Rust has no way
+/// to say that, but to the CPU it is an ordinary load.
+///
+/// # Safety
+///
+/// `address` must be aligned and mapped.
+#[inline(always)]
+pub unsafe fn peek(address: usize) -> usize {
+    let word;
+    // SAFETY: the caller vouches for the address.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        std::arch::asm!("mov {}, [{}]", lateout(reg) word, in(reg) address, options(nostack, readonly, preserves_flags));
+        #[cfg(target_arch = "aarch64")]
+        std::arch::asm!("ldr {}, [{}]", lateout(reg) word, in(reg) address, options(nostack, readonly, preserves_flags));
+    }
+    word
+}
+
+/// Whether the 32 bits at `address` equal `value`, or `None` if they cannot be read.
+///
+/// The kernel does the reading, as part of a futex operation that moves no waiters. So any address
+/// is safe to ask about, with no signal handler and no descriptor.
+pub fn holds(address: usize, value: u32) -> Option<bool> {
+    let operation = libc::FUTEX_CMP_REQUEUE | libc::FUTEX_PRIVATE_FLAG;
+    // SAFETY: the kernel checks the address, and only reads.
+    let result =
+        unsafe { libc::syscall(libc::SYS_futex, address, operation, 0, 0, address, value) };
+    match Errno::result(result) {
+        Ok(_) => Some(true),
+        Err(Errno::EAGAIN) => Some(false),
+        Err(_) => None,
+    }
+}
