@@ -1,9 +1,21 @@
-//! Goroutines, stacks, scheduling and channels, through the public interface.
+//! Goroutines, stacks, channels and settings, through the public interface.
 
+#[path = "../support/process.rs"]
+mod process;
 #[path = "../support/mod.rs"]
 mod support;
 
-#[test]
-fn a_goroutine_returns_its_result() {
-    support::on_each_procs(|| assert_eq!(goro::go!(|| 7).join().unwrap(), 7));
-}
+mod fixtures;
+
+mod backtraces;
+mod channels;
+mod identity;
+mod million;
+mod panics;
+mod run;
+mod settings;
+mod sleep;
+mod spawn;
+mod stacks;
+mod wait_group;
+mod yielding;
