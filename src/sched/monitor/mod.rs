@@ -63,6 +63,8 @@ impl Monitor {
     fn run(mut self) {
         request_short_slices(Duration::from_micros(100));
         let idle = &self.scheduler.idle;
+        // A runtime that is busy from before this thread runs may never have to wake it.
+        self.scheduler.janitor.schedule();
         loop {
             if idle.try_excuse_monitor() {
                 idle.monitor_wanted.park();
