@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use super::processor::Processor;
 use super::{MAX_PROCS, Scheduler, blocking};
+use crate::base::spin::SpinLock;
 use crate::sys::backoff::Backoff;
 use crate::sys::clock::Time;
 use crate::sys::cpus::allowed_cpus;
@@ -15,6 +16,9 @@ use crate::sys::observe::ThreadId;
 /// How long a stop waits for threads that compute without a processor. Only one that blocks the
 /// signal takes that long.
 const STRAGGLERS: Duration = Duration::from_millis(200);
+/// How often stopped threads get a moment during a long stop, in case the stopper is polling for a
+/// lock that one of them holds. That looks no different from computing or sleeping.
+const RELIEF_PERIOD: Duration = Duration::from_millis(500);
 
 /// The atomics are written under `turn`. Relaxed: outside it they are hints.
 #[derive(Default)]
@@ -25,11 +29,23 @@ pub struct Resizer {
     follows_cpus: AtomicBool,
     /// The thread that has stopped the world, or 0.
     stopper: AtomicI32,
+    /// `None` unless the stopper's action is running.
+    next_relief: SpinLock<Option<Time>>,
 }
 
 impl Resizer {
     pub fn stopper(&self) -> Option<ThreadId> {
         Some(self.stopper.load(Relaxed)).filter(|&id| id != 0).map(ThreadId)
+    }
+
+    /// Returns `true` once for each `RELIEF_PERIOD` that a stop lasts.
+    pub fn take_relief(&self, now: Time) -> bool {
+        let mut next = self.next_relief.lock();
+        let is_due = next.is_some_and(|due| due <= now);
+        if is_due {
+            *next = Some(Time::after(RELIEF_PERIOD));
+        }
+        is_due
     }
 
     /// `None` for the thread that has stopped the world, whose turn it is already.
@@ -75,6 +91,7 @@ impl Scheduler {
         struct Restart(&'static Scheduler);
         impl Drop for Restart {
             fn drop(&mut self) {
+                *self.0.resizer.next_relief.lock() = None;
                 self.0.resizer.stopper.store(0, Relaxed);
                 self.0.set_limit(self.0.procs());
             }
@@ -86,6 +103,7 @@ impl Scheduler {
             self.set_limit(0);
             self.await_limit();
             self.await_stragglers();
+            *self.resizer.next_relief.lock() = Some(Time::after(RELIEF_PERIOD));
             action()
         })
     }

@@ -85,7 +85,7 @@ impl Monitor {
         for processor in scheduler.processors_from(self.rounds) {
             self.watches[processor.index].look(processor, &mut round);
         }
-        if round.has_found_standstill || self.is_stopper_stuck() {
+        if round.has_found_standstill || self.is_stopper_stuck(round.now) {
             self.let_stopped_threads_go();
         }
         self.make_do_without_threads(round.now);
@@ -117,12 +117,13 @@ impl Monitor {
         }
     }
 
-    /// Whether the thread that has stopped the world waits for a lock, which a stopped thread may hold.
-    fn is_stopper_stuck(&self) -> bool {
+    /// Whether the thread that has stopped the world may be waiting for a stopped thread's lock.
+    fn is_stopper_stuck(&self, now: Time) -> bool {
         let Some(stopper) = self.scheduler.resizer.stopper() else { return false };
         let is_blocked = || stopper.status().is_none_or(|status| status.is_blocked);
         self.scheduler.sidelines.stopped() > 0
-            && stopper.waits_for_lock().unwrap_or_else(is_blocked)
+            && (self.scheduler.resizer.take_relief(now)
+                || stopper.waits_for_lock().unwrap_or_else(is_blocked))
     }
 
     /// Lets them run without a processor, until their alarms stop them again.
