@@ -13,9 +13,9 @@ use crate::sys::clock::Time;
 use crate::sys::cpus::allowed_cpus;
 use crate::sys::observe::ThreadId;
 
-/// How long a stop waits for threads that compute without a processor. Only one that blocks the
-/// signal takes that long.
-const STRAGGLERS: Duration = Duration::from_millis(200);
+/// How much CPU time a thread without a processor may use before a stop goes on regardless. Only
+/// one that blocks the signal takes that long.
+const STRAGGLER_ALLOWANCE: Duration = Duration::from_millis(100);
 /// How often stopped threads get a moment during a long stop, in case the stopper is polling for a
 /// lock that one of them holds. That looks no different from computing or sleeping.
 const RELIEF_PERIOD: Duration = Duration::from_millis(500);
@@ -136,14 +136,13 @@ impl Scheduler {
     }
 
     fn await_stragglers(&self) {
-        let give_up = Time::after(STRAGGLERS);
         let mut backoff = Backoff::default();
         for machine in self.threads.machines() {
-            let is_running = || machine.thread().status().is_some_and(|status| !status.is_blocked);
-            while !machine.lease.is_marked() && !machine.is_announced() && is_running() {
-                if give_up.has_passed() {
-                    return;
-                }
+            // A marked one counts too: it may be on its way back to its goroutine.
+            let thread = machine.thread();
+            let is_running = || thread.status().is_some_and(|status| !status.is_blocked);
+            let give_up = thread.cpu_time() + STRAGGLER_ALLOWANCE;
+            while !machine.is_announced() && is_running() && thread.cpu_time() < give_up {
                 backoff.snooze();
             }
         }
