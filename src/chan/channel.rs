@@ -11,8 +11,7 @@ use std::mem;
 
 use super::error::{RecvTimeoutError, SendTimeoutError};
 use crate::base::spin::SpinLock;
-use crate::sched::{Claim, WaitQueue, WaitReason, Wakeup, enter, enter_switchable};
-use crate::sys::clock::Time;
+use crate::sched::{Claim, Limit, WaitQueue, WaitReason, Wakeup, enter, enter_switchable};
 
 pub const UNBOUNDED: usize = usize::MAX;
 
@@ -21,13 +20,13 @@ const KEPT_BYTES: usize = 64 << 10;
 
 /// How long an operation may wait.
 #[derive(Clone, Copy)]
-pub enum Patience {
+pub enum Patience<'a> {
     None,
-    Until(Time),
+    Until(Limit<'a>),
 }
 
-impl Patience {
-    pub const ENDLESS: Self = Self::Until(Time::NEVER);
+impl Patience<'_> {
+    pub const ENDLESS: Self = Self::Until(Limit::NONE);
 }
 
 pub struct Channel<T> {
@@ -64,7 +63,7 @@ impl<T> Channel<T> {
 
     #[inline(always)]
     #[track_caller]
-    pub fn send(&self, message: T, patience: Patience) -> Result<(), SendTimeoutError<T>> {
+    pub fn send(&self, message: T, patience: Patience<'_>) -> Result<(), SendTimeoutError<T>> {
         let mut entered = if let Patience::None = patience { enter() } else { enter_switchable() };
         let mut state = self.state.lock();
         if let Some(mut receiver) = state.receivers.claim_first() {
@@ -81,13 +80,13 @@ impl<T> Channel<T> {
             state.buffer.push_back(message);
             return Ok(());
         }
-        let Patience::Until(deadline) = patience else {
+        let Patience::Until(limit) = patience else {
             return Err(SendTimeoutError::Timeout(message));
         };
         let mut offer = Some(message);
         let slot = (&raw mut offer).cast();
         let wakeup =
-            entered.wait_in(state, |state| &mut state.senders, slot, WaitReason::Send, deadline);
+            entered.wait_in(state, |state| &mut state.senders, slot, WaitReason::Send, limit);
         match (offer, wakeup) {
             (None, _) => Ok(()),
             (Some(message), Wakeup::TimedOut) => Err(SendTimeoutError::Timeout(message)),
@@ -97,7 +96,7 @@ impl<T> Channel<T> {
 
     #[inline(always)]
     #[track_caller]
-    pub fn recv(&self, patience: Patience) -> Result<T, RecvTimeoutError> {
+    pub fn recv(&self, patience: Patience<'_>) -> Result<T, RecvTimeoutError> {
         let mut entered = if let Patience::None = patience { enter() } else { enter_switchable() };
         let mut state = self.state.lock();
         let oldest = state.buffer.pop_front();
@@ -125,18 +124,13 @@ impl<T> Channel<T> {
         if state.is_closed {
             return Err(RecvTimeoutError::Disconnected);
         }
-        let Patience::Until(deadline) = patience else {
+        let Patience::Until(limit) = patience else {
             return Err(RecvTimeoutError::Timeout);
         };
         let mut delivery = None;
         let slot = (&raw mut delivery).cast();
-        let wakeup = entered.wait_in(
-            state,
-            |state| &mut state.receivers,
-            slot,
-            WaitReason::Receive,
-            deadline,
-        );
+        let wakeup =
+            entered.wait_in(state, |state| &mut state.receivers, slot, WaitReason::Receive, limit);
         delivery.ok_or(match wakeup {
             Wakeup::TimedOut => RecvTimeoutError::Timeout,
             Wakeup::Woken => RecvTimeoutError::Disconnected,

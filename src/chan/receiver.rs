@@ -61,7 +61,7 @@ impl<T> Receiver<T> {
     #[inline]
     #[track_caller]
     pub fn recv_timeout(&self, timeout: Duration) -> Result<T, RecvTimeoutError> {
-        self.0.recv(Patience::Until(Time::after(timeout)))
+        self.0.recv(Patience::Until(Time::after(timeout).into()))
     }
 
     /// Waits at most until `deadline` for a message.
@@ -72,7 +72,7 @@ impl<T> Receiver<T> {
     #[inline]
     #[track_caller]
     pub fn recv_deadline(&self, deadline: Instant) -> Result<T, RecvTimeoutError> {
-        self.0.recv(Patience::Until(deadline.into()))
+        self.0.recv(Patience::Until(Time::from(deadline).into()))
     }
 
     /// Iterates over messages, waiting for each, until the channel is empty and disconnected.

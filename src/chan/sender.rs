@@ -60,7 +60,7 @@ impl<T> Sender<T> {
     #[inline]
     #[track_caller]
     pub fn send_timeout(&self, message: T, timeout: Duration) -> Result<(), SendTimeoutError<T>> {
-        self.0.send(message, Patience::Until(Time::after(timeout)))
+        self.0.send(message, Patience::Until(Time::after(timeout).into()))
     }
 
     /// Sends a message, waiting at most until `deadline`.
@@ -71,7 +71,7 @@ impl<T> Sender<T> {
     #[inline]
     #[track_caller]
     pub fn send_deadline(&self, message: T, deadline: Instant) -> Result<(), SendTimeoutError<T>> {
-        self.0.send(message, Patience::Until(deadline.into()))
+        self.0.send(message, Patience::Until(Time::from(deadline).into()))
     }
 
     /// Disconnects the channel for all senders, and returns whether it was connected. Buffered

@@ -115,5 +115,5 @@ pub fn yield_now() {
 #[inline]
 #[track_caller]
 pub fn sleep(duration: Duration) {
-    if duration.is_zero() { yield_now() } else { sched::sleep_until(Time::after(duration)) }
+    if duration.is_zero() { yield_now() } else { sched::sleep_until(Time::after(duration).into()) }
 }

@@ -17,6 +17,7 @@
 //! idle list, the sidelines and the pools are leaves.
 
 mod blocking;
+mod cancellation;
 mod entered;
 mod global_queue;
 mod goroutine;
@@ -55,6 +56,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 use crossbeam_utils::CachePadded;
 
 pub use blocking::{Pin, blocking};
+pub use cancellation::Limit;
 pub use entered::{enter, enter_switchable};
 use global_queue::GlobalQueue;
 pub use goroutine::{Goroutine, Options, WaitReason};

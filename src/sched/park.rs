@@ -5,6 +5,7 @@ use std::ptr::NonNull;
 use std::time::Duration;
 use std::{hint, thread};
 
+use super::cancellation::Limit;
 use super::entered::{Entered, Pause, enter_switchable};
 use super::goroutine::{Runnable, Started, WaitReason};
 use super::machine::Inside;
@@ -39,7 +40,7 @@ impl Alarm {
 }
 
 impl Entered {
-    /// Joins a queue behind `guard`, unlocks, and waits to be woken through it or for `deadline`.
+    /// Joins a queue behind `guard`, unlocks, and waits to be woken through it or for `limit`.
     /// The waker finds `slot` in its claim. The caller must have entered switchably.
     #[inline(always)]
     #[track_caller]
@@ -49,7 +50,7 @@ impl Entered {
         queue: impl Fn(&mut T) -> &mut WaitQueue + Copy,
         slot: *mut (),
         reason: WaitReason,
-        deadline: Time,
+        limit: Limit<'_>,
     ) -> Wakeup {
         let lock = guard.source();
         let publish = move |waiter: &Waiter, place: &Place| {
@@ -59,7 +60,7 @@ impl Entered {
         };
         // SAFETY: that is the queue it was pushed to, and the wait is over.
         let withdraw = move |place: &Place| unsafe { queue(&mut lock.lock()).remove(place) };
-        self.park(reason, deadline, publish, withdraw)
+        self.park(reason, limit, publish, withdraw)
     }
 
     /// Has `publish` leave the caller's waiter where a waker finds it, then waits, unless that
@@ -71,7 +72,7 @@ impl Entered {
     pub(super) fn park(
         &mut self,
         reason: WaitReason,
-        deadline: Time,
+        limit: Limit<'_>,
         publish: impl FnOnce(&Waiter, &Place) -> bool,
         withdraw: impl FnOnce(&Place),
     ) -> Wakeup {
@@ -83,17 +84,17 @@ impl Entered {
         }
         let (inside, own) = match (&mut self.0, own) {
             (Some(inside), Some(own)) if !inside.machine().is_pinned() => (inside, own),
-            (inside, _) => return park_thread(inside.as_mut(), deadline, publish, withdraw),
+            (inside, _) => return park_thread(inside.as_mut(), limit, publish, withdraw),
         };
-        own.waiter.prepare(deadline != Time::NEVER);
+        own.waiter.prepare(!limit.is_none());
         if !publish(&own.waiter, &own.place) {
             return Wakeup::Woken;
         }
-        if deadline == Time::NEVER {
+        if limit.is_none() {
             inside.suspend(Pause::Park);
             return Wakeup::Woken;
         }
-        let wakeup = suspend_until(inside, own, deadline);
+        let wakeup = suspend_until(inside, own, limit);
         if wakeup == Wakeup::TimedOut {
             withdraw(&own.place);
         }
@@ -102,39 +103,48 @@ impl Entered {
 }
 
 #[inline(always)]
-fn suspend_until(inside: &mut Inside, own: &Started, deadline: Time) -> Wakeup {
-    let processor = inside.processor().expect("a switchable entry ends with a processor");
-    let timers = &processor.shared.timers;
-    let timer = timers.insert(deadline, Alarm(NonNull::from(&own.waiter)));
-    inside.suspend(Pause::Park);
-    if own.waiter.has_timed_out() {
+fn suspend_until(inside: &mut Inside, own: &Started, limit: Limit<'_>) -> Wakeup {
+    let subscription = limit.cancellation.map(|cancellation| cancellation.subscribe(&own.waiter));
+    if matches!(subscription, Some(None)) && own.waiter.time_out().is_some() {
         return Wakeup::TimedOut;
     }
-    timers.cancel(timer);
-    Wakeup::Woken
+    let processor = inside.processor().expect("a switchable entry ends with a processor");
+    let timers = &processor.shared.timers;
+    let alarm = Alarm(NonNull::from(&own.waiter));
+    let timer = (limit.deadline != Time::NEVER).then(|| timers.insert(limit.deadline, alarm));
+    inside.suspend(Pause::Park);
+    let has_timed_out = own.waiter.has_timed_out();
+    // Unless the timer is the only thing that could have timed us out, and did.
+    if let Some(timer) = timer.filter(|_| !has_timed_out || subscription.is_some()) {
+        timers.cancel(timer);
+    }
+    if has_timed_out { Wakeup::TimedOut } else { Wakeup::Woken }
 }
 
 /// Waits as a thread. A pinned goroutine does without its processor meanwhile.
 #[cold]
 fn park_thread(
     mut inside: Option<&mut Inside>,
-    deadline: Time,
+    limit: Limit<'_>,
     publish: impl FnOnce(&Waiter, &Place) -> bool,
     withdraw: impl FnOnce(&Place),
 ) -> Wakeup {
     let (waiter, place) = (Waiter::new(None), Place::default());
-    waiter.prepare(deadline != Time::NEVER);
+    waiter.prepare(!limit.is_none());
     if !publish(&waiter, &place) {
         return Wakeup::Woken;
     }
     if let Some(inside) = &mut inside {
         inside.release();
     }
+    let subscription = limit.cancellation.map(|cancellation| cancellation.subscribe(&waiter));
+    let deadline = if let Some(None) = subscription { Time::ZERO } else { limit.deadline };
     let spin_until = deadline.min(Time::after(THREAD_SPIN));
     while !waiter.is_woken() && !spin_until.has_passed() {
         hint::spin_loop();
     }
     waiter.block_thread(deadline);
+    drop(subscription);
     if waiter.has_timed_out() {
         withdraw(&place);
     }
@@ -146,8 +156,8 @@ fn park_thread(
 
 #[inline]
 #[track_caller]
-pub fn sleep_until(deadline: Time) {
-    enter_switchable().park(WaitReason::Sleep, deadline, |_, _| true, |_| ());
+pub fn sleep_until(limit: Limit<'_>) {
+    enter_switchable().park(WaitReason::Sleep, limit, |_, _| true, |_| ());
 }
 
 #[inline(always)]

@@ -15,9 +15,8 @@ use super::entered::{Entered, enter, enter_switchable};
 use super::goroutine::{Goroutine, GoroutineRef, Options, RECORDS, Runnable, WaitReason};
 use super::locals::Locals;
 use super::machine::Machine;
-use super::{Scheduler, Waiter};
+use super::{Limit, Scheduler, Waiter};
 use crate::switch::Suspender;
-use crate::sys::clock::Time;
 
 const FINISHED: *mut Waiter = ptr::without_provenance_mut(1);
 const DETACHED: *mut Waiter = ptr::without_provenance_mut(2);
@@ -180,7 +179,7 @@ impl<T> Task<T> {
                 let waiter = ptr::from_ref(waiter).cast_mut();
                 state.compare_exchange(ptr::null_mut(), waiter, Release, Acquire).is_ok()
             };
-            entered.park(WaitReason::Join, Time::NEVER, publish, |_| ());
+            entered.park(WaitReason::Join, Limit::NONE, publish, |_| ());
         }
         // SAFETY: the goroutine has finished and we came second.
         unsafe { Self::collect(&mut entered, goroutine) }

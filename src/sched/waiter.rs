@@ -59,7 +59,7 @@ impl<G: Copy> Waiter<G> {
 
     /// Claims the waiter on behalf of its deadline.
     pub fn time_out(&self) -> Option<Claim<G>> {
-        self.try_claim().inspect(|_| self.timed_out.set(true))
+        self.try_claim().map(Claim::into_timeout)
     }
 
     /// After the wait: whether the deadline ended it.
@@ -94,6 +94,13 @@ impl<G: Copy> Claim<G> {
     #[inline(always)]
     pub fn slot(&self) -> *mut () {
         self.slot
+    }
+
+    /// Makes the wait count as timed out.
+    pub fn into_timeout(self) -> Self {
+        // SAFETY: a claimed waiter stays until it is woken.
+        unsafe { self.waiter.as_ref() }.timed_out.set(true);
+        self
     }
 
     /// Wakes a thread, or returns the goroutine for the caller to queue.

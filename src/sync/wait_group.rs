@@ -121,7 +121,7 @@ impl WaitGroup {
         match self.0.state.fetch_update(Acquire, Acquire, join) {
             Ok(_) => {
                 let reason = WaitReason::WaitGroup;
-                entered.wait_in(waiters, |queue| queue, ptr::null_mut(), reason, deadline)
+                entered.wait_in(waiters, |queue| queue, ptr::null_mut(), reason, deadline.into())
                     == Wakeup::Woken
             }
             Err(state) => {
