@@ -6,6 +6,7 @@ use super::channel::Patience;
 use super::error::{RecvError, RecvTimeoutError, TryRecvError};
 use super::handle::{Handle, RECEIVING};
 use super::iter::{Iter, TryIter};
+use crate::sched::Limit;
 use crate::sys::clock::Time;
 
 /// The receiving end of a channel. Clone it for more receivers; each message goes to one of them.
@@ -61,7 +62,7 @@ impl<T> Receiver<T> {
     #[inline]
     #[track_caller]
     pub fn recv_timeout(&self, timeout: Duration) -> Result<T, RecvTimeoutError> {
-        self.0.recv(Patience::Until(Time::after(timeout).into()))
+        self.recv_limited(Time::after(timeout).into())
     }
 
     /// Waits at most until `deadline` for a message.
@@ -72,7 +73,14 @@ impl<T> Receiver<T> {
     #[inline]
     #[track_caller]
     pub fn recv_deadline(&self, deadline: Instant) -> Result<T, RecvTimeoutError> {
-        self.0.recv(Patience::Until(Time::from(deadline).into()))
+        self.recv_limited(Time::from(deadline).into())
+    }
+
+    /// Waits within `limit` for a message. A cancellation counts as a timeout.
+    #[inline]
+    #[track_caller]
+    pub(crate) fn recv_limited(&self, limit: Limit<'_>) -> Result<T, RecvTimeoutError> {
+        self.0.recv(Patience::Until(limit))
     }
 
     /// Iterates over messages, waiting for each, until the channel is empty and disconnected.

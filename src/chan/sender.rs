@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use super::channel::Patience;
 use super::error::{SendError, SendTimeoutError, TrySendError};
 use super::handle::{Handle, SENDING};
+use crate::sched::Limit;
 use crate::sys::clock::Time;
 
 /// The sending end of a channel. Clone it for more senders.
@@ -60,7 +61,7 @@ impl<T> Sender<T> {
     #[inline]
     #[track_caller]
     pub fn send_timeout(&self, message: T, timeout: Duration) -> Result<(), SendTimeoutError<T>> {
-        self.0.send(message, Patience::Until(Time::after(timeout).into()))
+        self.send_limited(message, Time::after(timeout).into())
     }
 
     /// Sends a message, waiting at most until `deadline`.
@@ -71,7 +72,18 @@ impl<T> Sender<T> {
     #[inline]
     #[track_caller]
     pub fn send_deadline(&self, message: T, deadline: Instant) -> Result<(), SendTimeoutError<T>> {
-        self.0.send(message, Patience::Until(Time::from(deadline).into()))
+        self.send_limited(message, Time::from(deadline).into())
+    }
+
+    /// Sends a message, waiting within `limit`. A cancellation counts as a timeout.
+    #[inline]
+    #[track_caller]
+    pub(crate) fn send_limited(
+        &self,
+        message: T,
+        limit: Limit<'_>,
+    ) -> Result<(), SendTimeoutError<T>> {
+        self.0.send(message, Patience::Until(limit))
     }
 
     /// Disconnects the channel for all senders, and returns whether it was connected. Buffered

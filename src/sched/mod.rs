@@ -6,7 +6,7 @@
 //! | [`machine`], [`run_loop`] | An M, and its loop |
 //! | [`processor`], [`pick`], [`steal`] | A P, the order of its turns, and finding work elsewhere |
 //! | [`run_queue`], [`global_queue`], [`sidelines`] | Where runnable goroutines wait |
-//! | [`waiter`], [`park`] | Waiting and waking |
+//! | [`waiter`], [`park`], [`alarm`] | Waiting and waking |
 //! | [`idle`] | Sleeping Ms and idle Ps |
 //! | [`entered`], [`lease`] | Being inside the runtime, and losing a P while outside |
 //! | [`monitor`], [`preempt`], [`blocking`] | Taking Ps from Ms that block or hog |
@@ -16,6 +16,7 @@
 //! Lock order: a channel's or other primitive's lock, or a processor's timers, comes first. The
 //! idle list, the sidelines and the pools are leaves.
 
+mod alarm;
 mod blocking;
 mod cancellation;
 mod entered;
@@ -55,6 +56,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use crossbeam_utils::CachePadded;
 
+pub use alarm::Appointment;
 pub use blocking::{Pin, blocking};
 pub use cancellation::Limit;
 pub use entered::{enter, enter_switchable};

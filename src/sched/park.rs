@@ -5,9 +5,10 @@ use std::ptr::NonNull;
 use std::time::Duration;
 use std::{hint, thread};
 
+use super::alarm::Alarm;
 use super::cancellation::Limit;
 use super::entered::{Entered, Pause, enter_switchable};
-use super::goroutine::{Runnable, Started, WaitReason};
+use super::goroutine::{Started, WaitReason};
 use super::machine::Inside;
 use super::sidelines::Line;
 use super::{Place, WaitQueue, Waiter};
@@ -21,22 +22,6 @@ const THREAD_SPIN: Duration = Duration::from_micros(4);
 pub enum Wakeup {
     Woken,
     TimedOut,
-}
-
-/// A timer's token: the goroutine to time out.
-pub struct Alarm(NonNull<Waiter>);
-
-// SAFETY: a waiter is made to be claimed from any thread.
-unsafe impl Send for Alarm {}
-
-impl Alarm {
-    /// Call under the timers' lock. `None` if something else has woken the goroutine first.
-    pub fn ring(self) -> Option<Runnable> {
-        // SAFETY: a goroutine woken otherwise cancels its timer, under that lock, before going on.
-        let goroutine = unsafe { self.0.as_ref() }.time_out()?.wake()?;
-        // SAFETY: we have claimed it.
-        Some(unsafe { Runnable::new(goroutine) })
-    }
 }
 
 impl Entered {
@@ -110,7 +95,7 @@ fn suspend_until(inside: &mut Inside, own: &Started, limit: Limit<'_>) -> Wakeup
     }
     let processor = inside.processor().expect("a switchable entry ends with a processor");
     let timers = &processor.shared.timers;
-    let alarm = Alarm(NonNull::from(&own.waiter));
+    let alarm = Alarm::TimeOut(NonNull::from(&own.waiter));
     let timer = (limit.deadline != Time::NEVER).then(|| timers.insert(limit.deadline, alarm));
     inside.suspend(Pause::Park);
     let has_timed_out = own.waiter.has_timed_out();

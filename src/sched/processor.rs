@@ -10,10 +10,10 @@ use std::{io, ptr};
 
 use crossbeam_utils::CachePadded;
 
+use super::alarm::Alarm;
 use super::goroutine::{RECORDS, Runnable};
 use super::idle::Numbered;
 use super::machine::Machine;
-use super::park::Alarm;
 use super::pick::Fairness;
 use super::{Scheduler, run_queue};
 use crate::stack::pool::{Cache, Slot};
@@ -185,7 +185,7 @@ impl Processor {
         let mut first = None;
         // The rest can wait in order of their deadlines, where they are.
         for _ in 0..RING_CAPACITY / 2 {
-            match timers.fire_next(now, Alarm::ring) {
+            match timers.fire_next(now, |alarm| alarm.ring(self)) {
                 Some(Some(goroutine)) if first.is_some() => self.push(goroutine),
                 Some(woken) => first = first.or(woken),
                 None => break,

@@ -16,6 +16,7 @@ use super::goroutine::{Goroutine, GoroutineRef, Options, RECORDS, Runnable, Wait
 use super::locals::Locals;
 use super::machine::Machine;
 use super::{Limit, Scheduler, Waiter};
+use crate::stack::pool::Slot;
 use crate::switch::Suspender;
 
 const FINISHED: *mut Waiter = ptr::without_provenance_mut(1);
@@ -63,6 +64,22 @@ where
         unsafe { parent.started() }.tie.spend_credit();
     }
     Ok(Task { goroutine, result: PhantomData })
+}
+
+/// Makes a goroutine that nobody will join, from what a processor or the scheduler has admitted.
+pub(super) fn create_detached<F: FnOnce() + Send + 'static>(
+    (id, slot): (u64, Slot),
+    site: &'static Location<'static>,
+    closure: F,
+) -> Runnable {
+    let goroutine = GoroutineRef::create(slot, id, site, None, run::<F, ()>);
+    // Relaxed: queueing the goroutine publishes it.
+    goroutine.join_state.store(DETACHED, Relaxed);
+    // SAFETY: the goroutine is new, and nobody else knows of it.
+    unsafe {
+        goroutine.payload.put(closure);
+        Runnable::new(goroutine)
+    }
 }
 
 /// The first frame on a goroutine's stack.

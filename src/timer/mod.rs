@@ -54,10 +54,11 @@ impl<T> Timers<T> {
     }
 
     /// Removes a timer unless it has fired. Afterwards nobody is using its token.
-    pub fn cancel(&self, key: TimerKey) {
+    pub fn cancel(&self, key: TimerKey) -> Option<T> {
         let mut queue = self.queue.lock();
-        queue.tokens.remove(&key);
+        let token = queue.tokens.remove(&key);
         self.publish_earliest(&queue);
+        token
     }
 
     /// Removes the first timer if it is due at `now`, and passes its token to `fire` under the

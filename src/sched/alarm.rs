@@ -1,0 +1,100 @@
+//! What happens when a timer is due: a wait times out, or a goroutine starts.
+
+use std::panic::Location;
+use std::ptr::NonNull;
+
+use super::entered::enter;
+use super::goroutine::Runnable;
+use super::processor::Processor;
+use super::{Scheduler, Waiter, task};
+use crate::sys::clock::Time;
+use crate::sys::fatal::fatal;
+use crate::timer::{TimerKey, Timers};
+
+/// A timer's token.
+pub enum Alarm {
+    TimeOut(NonNull<Waiter>),
+    Start(Box<Job>),
+}
+
+// SAFETY: a waiter is made to be claimed from any thread, and a job is `Send`.
+unsafe impl Send for Alarm {}
+
+/// A goroutine to be.
+pub struct Job {
+    closure: Box<dyn FnOnce() + Send>,
+    site: &'static Location<'static>,
+}
+
+impl Alarm {
+    /// Call under the timers' lock. `None` if something else has woken the goroutine first.
+    #[inline]
+    pub fn ring(self, processor: &mut Processor) -> Option<Runnable> {
+        match self {
+            Self::TimeOut(waiter) => {
+                // SAFETY: a goroutine woken otherwise cancels its timer, under that lock, before
+                // going on.
+                let goroutine = unsafe { waiter.as_ref() }.time_out()?.wake()?;
+                // SAFETY: we have claimed it.
+                Some(unsafe { Runnable::new(goroutine) })
+            }
+            Self::Start(job) => Some(job.start(processor)),
+        }
+    }
+}
+
+impl Job {
+    #[cold]
+    fn start(self, processor: &mut Processor) -> Runnable {
+        let admitted = processor.admit();
+        let admitted = admitted.unwrap_or_else(|error| fatal!("no goroutine for a timer: {error}"));
+        task::create_detached(admitted, self.site, self.closure)
+    }
+}
+
+/// A closure that waits for its deadline as a mere timer, and then runs as a goroutine, where it may
+/// do anything. Dropping this does not cancel it.
+pub struct Appointment {
+    timers: &'static Timers<Alarm>,
+    key: TimerKey,
+}
+
+impl Appointment {
+    /// Call it outside the runtime, which it starts if need be.
+    #[track_caller]
+    pub fn new(deadline: Time, closure: impl FnOnce() + Send + 'static) -> Self {
+        let job = Job { closure: Box::new(closure), site: Location::caller() };
+        Self::book(deadline, Alarm::Start(Box::new(job)))
+    }
+
+    #[track_caller]
+    fn book(deadline: Time, alarm: Alarm) -> Self {
+        let scheduler = Scheduler::expect_started();
+        let mut entered = enter();
+        let own = entered.processor().map(|processor| processor.shared);
+        let shared = own.or_else(|| scheduler.processors().next());
+        let timers = &shared.expect("there is always a processor").timers;
+        let key = timers.insert(deadline, alarm);
+        // A processor's holder looks at its timers before it sleeps. Anybody else has to tell.
+        if own.is_none() && timers.earliest() == deadline {
+            scheduler.look_again();
+        }
+        Self { timers, key }
+    }
+
+    /// Drops the closure, unless it has been started or dropped. Returns whether it did. Call it
+    /// outside the runtime.
+    pub fn cancel(&self) -> bool {
+        self.take().is_some()
+    }
+
+    /// Changes the deadline, on the same terms as [`cancel`](Self::cancel).
+    pub fn move_to(&mut self, deadline: Time) -> bool {
+        self.take().map(|alarm| *self = Self::book(deadline, alarm)).is_some()
+    }
+
+    fn take(&self) -> Option<Alarm> {
+        let _entered = enter();
+        self.timers.cancel(self.key)
+    }
+}
