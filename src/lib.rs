@@ -24,6 +24,7 @@ pub mod runtime;
 pub mod sync;
 
 pub mod time;
+pub mod context;
 
 pub mod chan;
 mod goroutine;

@@ -1,19 +1,24 @@
-//! The values of one goroutine's, or one plain thread's, goroutine-locals.
+//! What few goroutines have of their own, such as the values of their goroutine-locals. A plain
+//! thread has those values too.
 
 use std::any::Any;
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::ptr::NonNull;
 use std::rc::Rc;
 
+use super::ambient::AmbientSlot;
 use super::machine::Machine;
 
 thread_local! {
     static OF_THREAD: Locals = Locals::default();
 }
 
-/// In order of first use. A goroutine has few, so a search beats a map.
 #[derive(Default)]
-pub struct Locals(RefCell<Vec<Local>>);
+pub struct Locals {
+    /// In order of first use. A goroutine has few, so a search beats a map.
+    values: RefCell<Vec<Local>>,
+    pub(super) ambient: AmbientSlot,
+}
 
 struct Local {
     key: usize,
@@ -33,16 +38,23 @@ impl Locals {
     /// Not inlined, or the thread-local's address could tie a goroutine to its thread.
     #[inline(never)]
     pub fn current() -> Option<NonNull<Self>> {
-        let Some(goroutine) = Machine::current().and_then(|machine| machine.running.get()) else {
-            return OF_THREAD.try_with(|locals| locals.into()).ok();
-        };
-        // SAFETY: it is running, so it has started.
-        Some(unsafe { goroutine.started() }.locals.get_or_init(Box::default).as_ref().into())
+        match Self::of_goroutine() {
+            Some(locals) => Some(locals.get_or_init(Box::default).as_ref().into()),
+            None => OF_THREAD.try_with(|locals| locals.into()).ok(),
+        }
+    }
+
+    /// Where the calling goroutine keeps its own, if the caller is a goroutine.
+    #[inline]
+    pub(super) fn of_goroutine<'a>() -> Option<&'a OnceCell<Box<Self>>> {
+        let goroutine = Machine::current()?.running.get()?;
+        // SAFETY: it is running, so it has started. The result cannot leave it, not being `Sync`.
+        Some(&unsafe { goroutine.started() }.locals)
     }
 
     /// A value that is found stays where it is until [`drop_values`](Self::drop_values).
     pub fn get(&self, key: usize) -> Lookup {
-        match self.0.borrow().iter().find(|local| local.key == key).map(|local| &local.value) {
+        match self.values.borrow().iter().find(|local| local.key == key).map(|local| &local.value) {
             Some(Some(value)) => Lookup::Found(NonNull::from(&**value)),
             Some(None) => Lookup::Dropped,
             None => Lookup::Missing,
@@ -50,17 +62,18 @@ impl Locals {
     }
 
     pub fn insert(&self, key: usize, value: Rc<dyn Any>) {
-        self.0.borrow_mut().push(Local { key, value: Some(value) });
+        self.values.borrow_mut().push(Local { key, value: Some(value) });
     }
 
     /// Drops the values, the newest first. A destructor may use those that are left, or make more.
     pub fn drop_values(&self) {
-        let newest = || self.0.borrow_mut().iter_mut().rev().find_map(|local| local.value.take());
+        let newest =
+            || self.values.borrow_mut().iter_mut().rev().find_map(|local| local.value.take());
         std::iter::from_fn(newest).for_each(drop);
     }
 
     pub fn has_values(&self) -> bool {
-        self.0.borrow().iter().any(|local| local.value.is_some())
+        self.values.borrow().iter().any(|local| local.value.is_some())
     }
 }
 

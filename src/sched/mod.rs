@@ -17,6 +17,7 @@
 //! idle list, the sidelines and the pools are leaves.
 
 mod alarm;
+mod ambient;
 mod blocking;
 mod cancellation;
 mod entered;
@@ -57,8 +58,9 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 use crossbeam_utils::CachePadded;
 
 pub use alarm::Appointment;
+pub use ambient::{ambient, with_ambient};
 pub use blocking::{Pin, blocking};
-pub use cancellation::Limit;
+pub use cancellation::{Cancellation, Limit};
 pub use entered::{enter, enter_switchable};
 use global_queue::GlobalQueue;
 pub use goroutine::{Goroutine, Options, WaitReason};

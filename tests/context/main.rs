@@ -1,0 +1,14 @@
+//! Contexts, scopes, growing stacks and signals, through the public interface.
+
+#[path = "../core/fixtures.rs"]
+#[allow(dead_code, reason = "this binary uses a part")]
+mod fixtures;
+#[path = "../support/process.rs"]
+mod process;
+#[path = "../support/mod.rs"]
+mod support;
+
+mod ambient;
+mod endings;
+mod lifetimes;
+mod values;
