@@ -3,7 +3,7 @@
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use crate::sys::sync::{AtomicBool, Backoff, UnsafeCell};
+use crate::sys::sync::{AtomicBool, Backoff, UnsafeCell, const_unless_loom};
 
 /// A lock for a few instructions' work. It costs one atomic exchange, where a lock whose waiters
 /// sleep costs two.
@@ -20,8 +20,10 @@ pub struct SpinLock<T> {
 unsafe impl<T: Send> Sync for SpinLock<T> {}
 
 impl<T> SpinLock<T> {
-    pub fn new(value: T) -> Self {
-        Self { locked: AtomicBool::new(false), value: UnsafeCell::new(value) }
+    const_unless_loom! {
+        pub fn new(value: T) -> Self {
+            Self { locked: AtomicBool::new(false), value: UnsafeCell::new(value) }
+        }
     }
 
     #[inline(always)]

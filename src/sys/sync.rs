@@ -6,7 +6,7 @@
 pub use std::cell::Cell;
 pub use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize, fence};
 
-pub use super::backoff::Backoff;
+pub use super::backoff::{Backoff, spin_briefly};
 pub use super::barrier::{heavy_fence, light_fence};
 pub use super::futex::{futex_wait, futex_wake};
 
@@ -24,3 +24,11 @@ impl<T> UnsafeCell<T> {
         access(self.0.get())
     }
 }
+
+/// Makes a constructor `const`, which it cannot be on loom's types.
+macro_rules! const_unless_loom {
+    ($(#[$attribute:meta])* $visibility:vis fn $($rest:tt)*) => {
+        $(#[$attribute])* $visibility const fn $($rest)*
+    };
+}
+pub(crate) use const_unless_loom;
