@@ -42,11 +42,15 @@ unsafe impl<T> Send for List<T> {}
 
 impl<T> Default for List<T> {
     fn default() -> Self {
-        Self { first: None, last: None }
+        Self::new()
     }
 }
 
 impl<T> List<T> {
+    pub const fn new() -> Self {
+        Self { first: None, last: None }
+    }
+
     #[inline]
     pub fn front(&self) -> Option<&T> {
         self.first.map(|first| &self.member(first).value)
@@ -66,6 +70,20 @@ impl<T> List<T> {
             None => self.first = pointer,
         }
         self.last = pointer;
+    }
+
+    /// # Safety
+    ///
+    /// As for [`push_back`](Self::push_back).
+    pub unsafe fn push_front(&mut self, node: &Node<T>) {
+        let pointer = Some(NonNull::from(node));
+        node.previous.set(pointer);
+        node.next.set(self.first);
+        match self.first {
+            Some(first) => self.member(first).previous.set(pointer),
+            None => self.last = pointer,
+        }
+        self.first = pointer;
     }
 
     #[inline]

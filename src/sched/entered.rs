@@ -177,6 +177,15 @@ impl Entered {
         self.0.as_ref()?.machine().running.get()
     }
 
+    /// Whether to spin for a lock before parking: its holder can be running at the same time, and
+    /// no goroutine here is kept waiting.
+    #[inline]
+    pub fn may_spin(&mut self) -> bool {
+        self.processor().is_none_or(|processor| {
+            processor.scheduler.idle.limit() > 1 && processor.shared.queue.is_empty()
+        })
+    }
+
     #[inline(always)]
     pub fn wake(&mut self, claim: Claim) {
         if let Some(goroutine) = claim.wake() {

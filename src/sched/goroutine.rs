@@ -100,8 +100,15 @@ impl Started {
 
 #[derive(Clone, Copy, Debug)]
 pub enum WaitReason {
+    Barrier,
+    Condvar,
     Join,
+    Mutex,
+    Once,
     Receive,
+    RwLockRead,
+    RwLockWrite,
+    Semaphore,
     Send,
     Sleep,
     WaitGroup,

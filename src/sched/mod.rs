@@ -61,7 +61,7 @@ pub use alarm::Appointment;
 pub use ambient::{ambient, with_ambient};
 pub use blocking::{Pin, blocking};
 pub use cancellation::{Cancellation, Limit};
-pub use entered::{enter, enter_switchable};
+pub use entered::{Entered, enter, enter_switchable};
 use global_queue::GlobalQueue;
 pub use goroutine::{Goroutine, Options, WaitReason};
 use goroutine::{GoroutineRef, RECORDS, Runnable};
@@ -76,6 +76,7 @@ pub use start::StartError;
 pub use task::{Task, spawn, with_current};
 use threads::Threads;
 use tie::Hosts;
+pub use waiter::End;
 
 use crate::settings::{MAX_PROCS, Settings};
 use crate::stack::pool::Slot;

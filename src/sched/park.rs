@@ -11,7 +11,7 @@ use super::entered::{Entered, Pause, enter_switchable};
 use super::goroutine::{Started, WaitReason};
 use super::machine::Inside;
 use super::sidelines::Line;
-use super::{Place, WaitQueue, Waiter};
+use super::{End, Place, WaitQueue, Waiter};
 use crate::base::spin::SpinGuard;
 use crate::sys::clock::Time;
 
@@ -31,6 +31,21 @@ impl Entered {
     #[track_caller]
     pub fn wait_in<T>(
         &mut self,
+        guard: SpinGuard<'_, T>,
+        queue: impl Fn(&mut T) -> &mut WaitQueue + Copy,
+        slot: *mut (),
+        reason: WaitReason,
+        limit: Limit<'_>,
+    ) -> Wakeup {
+        self.wait_at(End::Back, guard, queue, slot, reason, limit)
+    }
+
+    /// As [`wait_in`](Self::wait_in), at either end of the queue.
+    #[inline(always)]
+    #[track_caller]
+    pub fn wait_at<T>(
+        &mut self,
+        end: End,
         mut guard: SpinGuard<'_, T>,
         queue: impl Fn(&mut T) -> &mut WaitQueue + Copy,
         slot: *mut (),
@@ -40,7 +55,7 @@ impl Entered {
         let lock = guard.source();
         let publish = move |waiter: &Waiter, place: &Place| {
             // SAFETY: `park` keeps both until we are woken through the place or have withdrawn it.
-            unsafe { queue(&mut guard).push(place, waiter, slot) };
+            unsafe { queue(&mut guard).push_at(end, place, waiter, slot) };
             true
         };
         // SAFETY: that is the queue it was pushed to, and the wait is over.

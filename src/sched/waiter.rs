@@ -154,17 +154,54 @@ impl<G> Default for WaitQueue<G> {
     }
 }
 
+/// Where a waiter joins a queue.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum End {
+    Front,
+    Back,
+}
+
 impl<G: Copy> WaitQueue<G> {
+    pub const fn new() -> Self {
+        Self(List::new())
+    }
+
+    /// Waiters that have timed out count until they have withdrawn.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.0.front().is_none()
+    }
+
     /// # Safety
     ///
     /// `place` must be in no queue. It, `waiter` and `slot` must stay valid until the waiter has
     /// been woken through this place, or has called [`remove`](Self::remove).
     #[inline(always)]
     pub unsafe fn push(&mut self, place: &Place<G>, waiter: &Waiter<G>, slot: *mut ()) {
+        // SAFETY: passed on to the caller.
+        unsafe { self.push_at(End::Back, place, waiter, slot) };
+    }
+
+    /// # Safety
+    ///
+    /// As for [`push`](Self::push).
+    #[inline(always)]
+    pub unsafe fn push_at(
+        &mut self,
+        end: End,
+        place: &Place<G>,
+        waiter: &Waiter<G>,
+        slot: *mut (),
+    ) {
         place.waiter.set(waiter);
         place.slot.set(slot);
         // SAFETY: passed on to the caller.
-        unsafe { self.0.push_back(place) };
+        unsafe {
+            match end {
+                End::Front => self.0.push_front(place),
+                End::Back => self.0.push_back(place),
+            }
+        }
     }
 
     /// # Safety
@@ -195,10 +232,29 @@ impl<G: Copy> WaitQueue<G> {
 
     /// Claims every waiter, to be woken once the queue is unlocked.
     pub fn claim_all(&mut self) -> impl Iterator<Item = Claim<G>> + use<G> {
+        self.claim_within(&mut 0, |_| 0)
+    }
+
+    /// Claims waiters in order for as long as `budget` covers the `price` of each one's slot, and
+    /// takes what they cost out of it. Wake them once the queue is unlocked.
+    #[inline]
+    pub fn claim_within(
+        &mut self,
+        budget: &mut usize,
+        price: fn(*mut ()) -> usize,
+    ) -> impl Iterator<Item = Claim<G>> + use<G> {
         let mut claimed = List::default();
-        while let Some(place) = self.claim_place() {
-            // SAFETY: the place is ours until we wake its waiter, which is after it leaves.
-            unsafe { claimed.push_back(place) };
+        while let Some(left) =
+            self.0.front().and_then(|first| budget.checked_sub(price(first.slot.get())))
+            && let Some(place) = self.0.pop_front()
+        {
+            // SAFETY: as in `claim_place`.
+            let place = unsafe { place.as_ref() };
+            if place.waiter().claim() {
+                *budget = left;
+                // SAFETY: the place is ours until we wake its waiter, which is after it leaves.
+                unsafe { claimed.push_back(place) };
+            }
         }
         // SAFETY: as above.
         std::iter::from_fn(move || Some(unsafe { claimed.pop_front()?.as_ref() }.to_claim()))
