@@ -8,7 +8,7 @@
 use std::marker::PhantomData;
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 use crossbeam_utils::CachePadded;
 
@@ -111,7 +111,8 @@ impl<T: Pointer, const N: usize> Local<T, N> {
         let ring = &*self.0;
         let head = ring.ends.tail.load(Relaxed) - N;
         // Acquire pairs with the Release in `claim`: on failure a thief has made room for us.
-        if ring.ends.head.compare_exchange(head, head + N / 2, Acquire, Acquire).is_ok() {
+        // Release pairs with `steal_into`, which must not see this head with an older tail.
+        if ring.ends.head.compare_exchange(head, head + N / 2, AcqRel, Acquire).is_ok() {
             // SAFETY: the slots are claimed, and nobody but us could refill them.
             let take = |index| unsafe { Ring::<T, N>::claimed(ring.slot(index).load(Relaxed)) };
             overflow((head..head + N / 2).map(take).collect());
@@ -159,7 +160,7 @@ impl<T: Pointer, const N: usize> Stealer<T, N> {
         // Acquire pairs with the Release in `claim`.
         let room = N - (end - to.ends.head.load(Acquire));
         loop {
-            // Acquire pairs with `claim`, so the tail that we read next is not behind this head.
+            // Acquire pairs with `claim` and `make_room`, so the tail is not behind this head.
             let head = from.ends.head.load(Acquire);
             // Acquire pairs with the Release in `push`.
             let tail = from.ends.tail.load(Acquire);
