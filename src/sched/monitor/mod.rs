@@ -23,6 +23,8 @@ const LONGEST_TICK: Duration = Duration::from_millis(1);
 const SHORTEST_TICK: Duration = Duration::from_micros(20);
 /// How long things may stand still before a stopped thread is suspected of being the cause.
 const STANDSTILL: Duration = Duration::from_millis(1);
+/// What long runners may have to wait, however short their turns were.
+const USUAL_SLICE: Duration = Duration::from_millis(10);
 
 pub fn start(scheduler: &'static Scheduler) -> io::Result<()> {
     let monitor = Monitor {
@@ -31,6 +33,7 @@ pub fn start(scheduler: &'static Scheduler) -> io::Result<()> {
         tick: LONGEST_TICK,
         rounds: 0,
         short_handed_since: None,
+        last_long_turn: Duration::ZERO,
     };
     spawn(c"goro-monitor", || monitor.run())
 }
@@ -41,6 +44,8 @@ struct Monitor {
     tick: Duration,
     rounds: usize,
     short_handed_since: Option<Time>,
+    /// How long the goroutine that was last asked to give way had run.
+    last_long_turn: Duration,
 }
 
 /// One look at every processor.
@@ -55,8 +60,17 @@ struct Round {
     urgent: usize,
     /// How soon the next round is needed.
     next: Duration,
+    last_long_turn: Duration,
     has_handed_off: bool,
     has_found_standstill: bool,
+}
+
+impl Round {
+    /// The slice as [`share`] counts it. Where slices are long, a goroutine that was cut short, or
+    /// that yielded its thread, must not wait as if it had used a whole one.
+    fn shared_slice(&self) -> Duration {
+        self.last_long_turn.max(USUAL_SLICE).min(self.scheduler.settings.time_slice)
+    }
 }
 
 impl Monitor {
@@ -85,6 +99,7 @@ impl Monitor {
         for processor in scheduler.processors_from(self.rounds) {
             self.watches[processor.index].look(processor, &mut round);
         }
+        self.last_long_turn = round.last_long_turn;
         if round.has_found_standstill || self.is_stopper_stuck(round.now) {
             self.let_stopped_threads_go();
         }
@@ -112,6 +127,7 @@ impl Monitor {
             waiting,
             urgent,
             next: LONGEST_TICK,
+            last_long_turn: self.last_long_turn,
             has_handed_off: false,
             has_found_standstill: false,
         }

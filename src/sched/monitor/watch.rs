@@ -116,6 +116,7 @@ impl Watch {
         }
         if self.turn.expired_after.is_none() {
             self.turn.expired_after = Some(ran);
+            round.last_long_turn = ran;
             sample.machine.lease.expire();
             round.next = round.next.min(grace);
             return false;
@@ -176,7 +177,7 @@ impl Watch {
         }
         drop(taken);
 
-        let slice = scheduler.settings.time_slice;
+        let slice = round.shared_slice();
         match cause {
             Cause::Blocked => self.share.charge_hand_off(slice),
             Cause::Overran if is_long_turn => {}
@@ -212,7 +213,7 @@ impl Watch {
         if round.scheduler.sidelines.long_runners() == 0 {
             self.share = Share::default();
         }
-        let is_due = self.share.is_due(round.scheduler.settings.time_slice);
+        let is_due = self.share.is_due(round.shared_slice());
         processor.pulse.owes_long_runners.store(is_due, Relaxed);
     }
 }
