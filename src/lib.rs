@@ -23,8 +23,8 @@ pub mod runtime;
 
 pub mod sync;
 
-pub mod time;
 pub mod context;
+pub mod time;
 
 pub mod chan;
 mod goroutine;

@@ -45,8 +45,9 @@ impl Pin {
 impl Drop for Pin {
     #[inline]
     fn drop(&mut self) {
-        if let Some(machine) = self.machine {
-            machine.pins.update(|pins| pins - 1);
+        // A pin that was left in a thread-local outlives its goroutine, and perhaps its machine.
+        if let Some(machine) = self.machine.filter(|machine| machine.is_current()) {
+            machine.pins.update(|pins| pins.saturating_sub(1));
         }
     }
 }

@@ -38,6 +38,8 @@ pub struct Machine {
     pub older: Option<&'static Self>,
     /// The processor that it held last, whose caches it has warmed.
     last_processor: Cell<Option<usize>>,
+    /// That processor's turn when it was given up for a wait or a blocking call.
+    last_turn: Cell<u64>,
     /// Relaxed: published along with the machine, by `set_holder` or the list of machines.
     thread: AtomicI32,
     /// Armed while the thread runs a goroutine without a processor.
@@ -62,6 +64,7 @@ impl Machine {
             scheduler,
             older,
             last_processor: Cell::new(None),
+            last_turn: Cell::new(0),
             thread: AtomicI32::new(0),
             alarm: SpinLock::new(None),
             signalled: AtomicBool::new(false),
@@ -90,6 +93,11 @@ impl Machine {
         CURRENT.set(None);
         self.pins.set(0);
         *self.alarm.lock() = None;
+    }
+
+    #[inline]
+    pub fn is_current(&self) -> bool {
+        Self::current().is_some_and(|current| ptr::eq(current, self))
     }
 
     pub fn thread(&self) -> ThreadId {
@@ -139,7 +147,10 @@ impl Inside {
     pub fn install(&mut self, processor: Box<Processor>) {
         let shared = processor.shared;
         self.disarm();
-        if self.0.running.get().is_some() {
+        // A goroutine that gets back the processor which it has just left goes on with its slice.
+        let is_back = self.0.last_processor.get() == Some(shared.index)
+            && self.0.last_turn.get() == shared.pulse.turn.get();
+        if self.0.running.get().is_some() && !is_back {
             shared.pulse.turn.raise();
         }
         self.0.last_processor.set(Some(shared.index));
@@ -170,6 +181,7 @@ impl Inside {
     /// Gives up the processor, if any, while the thread goes on with its goroutine.
     pub fn release(&mut self) {
         if let Some(processor) = self.vacate() {
+            self.0.last_turn.set(processor.shared.pulse.turn.get());
             self.0.scheduler.release(processor);
         }
     }

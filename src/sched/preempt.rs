@@ -55,7 +55,9 @@ extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, context: *mut
             || (details.si_code == libc::SI_TKILL && machine.signalled.swap(false, Relaxed))
     };
     let errno = Errno::last_raw();
-    match Machine::current().filter(is_ours) {
+    // In a library loaded with `dlopen`, a foreign thread's first look at a thread-local allocates.
+    let may_be_ours = CpuAlarm::raised(details) || details.si_code == libc::SI_TKILL;
+    match may_be_ours.then(Machine::current).flatten().filter(is_ours) {
         Some(machine) => stop(machine),
         // An alarm can outlive its machine by a moment.
         None if CpuAlarm::raised(details) => {}

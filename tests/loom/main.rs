@@ -20,6 +20,7 @@ mod base {
 mod sched {
     pub mod idle;
     pub mod lease;
+    pub mod on_stack;
     pub mod run_queue;
     pub mod waiter;
 }

@@ -5,7 +5,8 @@ use std::rc::Rc;
 
 use crate::base::parker::Parker;
 use crate::base::spin::SpinLock;
-use crate::sched::waiter::{Claim, OnStack, Place, WaitQueue, Waiter};
+use crate::sched::on_stack::OnStack;
+use crate::sched::waiter::{Claim, Place, WaitQueue, Waiter};
 use crate::sys::clock::Time;
 use crate::sys::sync::Cell;
 use crate::{check, spawn};
@@ -211,11 +212,11 @@ fn a_goroutine_that_is_woken_early_runs_only_once_off_its_stack() {
         let shared = Rc::new((Mailbox::default(), goroutine));
         let waker = spawn(&shared, |(mailbox, goroutine)| {
             mailbox.send(7)?;
-            goroutine.on_stack.acquire();
+            assert!(goroutine.on_stack.wait());
             Some(goroutine.stack.replace("running"))
         });
         let (mailbox, goroutine) = &*shared;
-        goroutine.on_stack.acquire();
+        goroutine.on_stack.set();
         let mut state = mailbox.0.lock();
         let parks = state.message.is_none();
         if parks {
@@ -223,7 +224,7 @@ fn a_goroutine_that_is_woken_early_runs_only_once_off_its_stack() {
         }
         drop(state);
         goroutine.stack.set("suspended");
-        goroutine.on_stack.release();
+        goroutine.on_stack.clear();
         assert_eq!(waker.join().unwrap(), parks.then_some("suspended"));
     });
 }

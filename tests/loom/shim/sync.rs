@@ -271,3 +271,9 @@ pub fn futex_wake(word: *const AtomicU32) {
     let _guard = futex.lock.lock().unwrap();
     futex.sleepers.notify_one();
 }
+
+/// Leaves a constructor as it is: loom's types cannot be made in a constant.
+macro_rules! const_unless_loom {
+    ($($function:tt)*) => { $($function)* };
+}
+pub(crate) use const_unless_loom;
