@@ -42,6 +42,6 @@ mod base;
 mod sys;
 
 pub use goroutine::{
-    AccessError, Builder, Goroutine, JoinHandle, LocalKey, OsThreadGuard, blocking, current,
-    lock_os_thread, run, sleep, spawn, yield_now,
+    AccessError, Builder, Goroutine, JoinHandle, LocalKey, OsThreadGuard, Scope, ScopedJoinHandle,
+    blocking, current, lock_os_thread, run, scope, sleep, spawn, yield_now,
 };

@@ -1,17 +1,18 @@
 //! Applying a context to code that takes none.
 
-use std::io;
 use std::sync::Arc;
+use std::{io, ptr};
 
 use super::Context;
 use super::node::NodeRef;
-use crate::sched;
+use crate::sched::{self, Ambient};
 
 impl Context {
     /// Runs `body` under this context: every goro I/O call inside fails once the context ends,
     /// through any library in between. See [`Error`](super::Error) for how.
     ///
-    /// Nested runs all apply. Scoped goroutines, and those of an `ErrGroup`, inherit the context
+    /// Nested runs all apply. Scoped goroutines, and those of an
+    /// [`ErrGroup`](crate::sync::ErrGroup), inherit the context
     /// from whoever starts them; detached ones do not. Channels, locks and sleeps are not affected,
     /// since their plain forms cannot fail: use [`current`](Self::current) for those.
     ///
@@ -26,8 +27,7 @@ impl Context {
     /// assert!(!Context::current().is_done());
     /// ```
     pub fn run<T>(&self, body: impl FnOnce() -> T) -> T {
-        let combined = ambient().map_or_else(|| self.clone(), |outer| self.within(&outer));
-        sched::with_ambient(Some(Arc::new(combined)), body)
+        sched::with_ambient(Some(self.to_ambient()), body)
     }
 
     /// The context of the [`run`](Self::run)s that the caller is in, or the background.
@@ -35,6 +35,21 @@ impl Context {
     /// It ends when any of them does, and has the values of all, the innermost first.
     pub fn current() -> Self {
         ambient().unwrap_or_default()
+    }
+
+    /// What [`current`](Self::current) would be in a run of this context.
+    pub(crate) fn within_current(&self) -> Self {
+        ambient().map_or_else(|| self.clone(), |outer| self.within(&outer))
+    }
+
+    fn to_ambient(&self) -> Ambient {
+        let is_this = |outer: &Ambient| outer.downcast_ref().is_some_and(|outer| self.is(outer));
+        sched::ambient().filter(is_this).unwrap_or_else(|| Arc::new(self.within_current()))
+    }
+
+    fn is(&self, other: &Self) -> bool {
+        let address = |ctx: &Self| ctx.node.as_deref().map(ptr::from_ref);
+        address(self) == address(other) && self.values.is(&other.values)
     }
 
     /// A context that ends with either, and looks for values here first.

@@ -5,6 +5,7 @@ use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 use crate::chan::{self, Receiver, Sender};
+use crate::sched::Appointment;
 use crate::sys::clock::Time;
 
 static NEVER: LazyLock<(Sender<()>, Receiver<()>)> = LazyLock::new(|| chan::bounded(0));
@@ -17,6 +18,7 @@ pub struct Done(AtomicPtr<Channel>);
 pub struct Channel {
     sender: Sender<()>,
     receiver: Receiver<()>,
+    timer: Option<Appointment>,
 }
 
 impl Done {
@@ -31,14 +33,11 @@ impl Done {
     /// A channel that disconnects by itself at `deadline`.
     pub fn open(deadline: Time) -> Box<Channel> {
         let (sender, receiver) = chan::bounded(0);
-        if deadline != Time::NEVER {
-            let (sender, receiver) = (sender.clone(), receiver.clone());
-            crate::goroutine::spawn(move || {
-                _ = receiver.recv_timeout(deadline - Time::now());
-                sender.close();
-            });
-        }
-        Box::new(Channel { sender, receiver })
+        let timer = (deadline != Time::NEVER).then(|| {
+            let sender = sender.clone();
+            Appointment::new(deadline, move || _ = sender.close())
+        });
+        Box::new(Channel { sender, receiver, timer })
     }
 
     /// Takes `channel`, unless it has one. Calls must not overlap.
@@ -63,13 +62,22 @@ impl Done {
     pub fn close(&self) {
         if let Some(channel) = self.channel() {
             channel.sender.close();
+            channel.stop_timer();
+        }
+    }
+}
+
+impl Channel {
+    fn stop_timer(&self) {
+        if let Some(timer) = &self.timer {
+            timer.cancel();
         }
     }
 }
 
 impl Drop for Channel {
     fn drop(&mut self) {
-        self.sender.close();
+        self.stop_timer();
     }
 }
 

@@ -33,7 +33,7 @@ pub(crate) use ambient::ambient;
 pub use ambient::shield;
 pub use cancel::{Cancel, CancelGuard};
 use done::Done;
-pub use error::{Cause, Error};
+pub use error::{Cause, Error, RecvError, SendError};
 use node::{Deadline, NodeRef};
 use values::Values;
 
@@ -196,6 +196,12 @@ impl Context {
         let node = self.node.as_ref()?;
         let error = node.err()?;
         Some(node.cause().unwrap_or_else(|| Arc::new(error)))
+    }
+
+    /// Why a wait within [`limit`](Self::limit) has timed out.
+    #[cold]
+    pub(crate) fn error_after_timeout(&self) -> Error {
+        self.err().expect("only its end makes a context's limit end a wait")
     }
 
     /// Ends a wait when the context ends. After such a timeout, [`err`](Self::err) is `Some`.

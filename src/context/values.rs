@@ -40,6 +40,12 @@ impl Values {
         self.find(TypeId::of::<T>())?.value.downcast_ref()
     }
 
+    /// Whether both are the very same list.
+    pub fn is(&self, other: &Self) -> bool {
+        let address = |values: &Self| values.0.as_ref().map(|entry| Arc::as_ptr(entry).addr());
+        address(self) == address(other)
+    }
+
     /// These values, and those of `fallback` whose type is not among them.
     pub fn or(&self, fallback: &Self) -> Self {
         let Some(newest) = &fallback.0 else { return self.clone() };

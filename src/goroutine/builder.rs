@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
-use super::JoinHandle;
+use super::{JoinHandle, Scope, ScopedJoinHandle};
 use crate::sched::{self, Options};
 use crate::stack::SizeClass;
 
@@ -56,8 +56,29 @@ impl Builder {
         F: FnOnce() -> T + Send + 'static,
         T: Send + 'static,
     {
-        let class = self.stack_size.map(size_class).transpose()?;
-        sched::spawn(closure, Options::new(self.name, class)).map(JoinHandle)
+        sched::spawn(closure, self.into_options()?).map(JoinHandle)
+    }
+
+    /// Starts the goroutine in a [`scope`](crate::scope).
+    ///
+    /// # Errors
+    ///
+    /// As [`spawn`](Self::spawn).
+    #[track_caller]
+    pub fn spawn_scoped<'scope, F, T>(
+        self,
+        scope: &'scope Scope<'scope, '_>,
+        closure: F,
+    ) -> io::Result<ScopedJoinHandle<'scope, T>>
+    where
+        F: FnOnce() -> T + Send + 'scope,
+        T: Send + 'scope,
+    {
+        scope.spawn_with(closure, self.into_options()?)
+    }
+
+    fn into_options(self) -> io::Result<Option<Box<Options>>> {
+        Ok(Options::new(self.name, self.stack_size.map(size_class).transpose()?))
     }
 }
 

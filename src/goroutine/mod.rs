@@ -3,6 +3,7 @@
 mod builder;
 mod handle;
 mod local;
+mod scope;
 mod thread;
 
 use std::panic;
@@ -11,6 +12,7 @@ use std::time::Duration;
 pub use builder::Builder;
 pub use handle::{Goroutine, JoinHandle, current};
 pub use local::{AccessError, LocalKey};
+pub use scope::{Scope, ScopedJoinHandle, scope};
 pub use thread::{OsThreadGuard, blocking, lock_os_thread};
 
 use crate::sched;
@@ -19,16 +21,26 @@ use crate::sys::clock::Time;
 /// As much as a program's main thread usually has.
 const MAIN_STACK_SIZE: usize = 8 << 20;
 
-/// Starts a goroutine, and returns its [`JoinHandle`]. The same as [`spawn`].
+/// Starts a goroutine, and returns its [`JoinHandle`]. The same as [`spawn`], or with a [`scope`]
+/// in front, as [`Scope::spawn`].
 ///
 /// ```
 /// let answer = goro::go!(|| 6 * 7);
 /// assert_eq!(answer.join().unwrap(), 42);
+///
+/// let mut borrowed = 0;
+/// goro::scope(|s| {
+///     goro::go!(s, || borrowed += 1);
+/// });
+/// assert_eq!(borrowed, 1);
 /// ```
 #[macro_export]
 macro_rules! go {
     ($closure:expr $(,)?) => {
         $crate::spawn($closure)
+    };
+    ($scope:expr, $closure:expr $(,)?) => {
+        $scope.spawn($closure)
     };
 }
 

@@ -108,6 +108,7 @@ pub enum WaitReason {
     Receive,
     RwLockRead,
     RwLockWrite,
+    Scope,
     Semaphore,
     Send,
     Sleep,

@@ -3,6 +3,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | [`goroutine`], [`task`] | The record of a G; spawning, finishing and joining |
+//! | [`family`], [`ambient`](mod@ambient) | Gs that borrow from their parent, and the context that they inherit |
 //! | [`machine`], [`run_loop`] | An M, and its loop |
 //! | [`processor`], [`pick`], [`steal`] | A P, the order of its turns, and finding work elsewhere |
 //! | [`run_queue`], [`global_queue`], [`sidelines`] | Where runnable goroutines wait |
@@ -21,6 +22,7 @@ mod ambient;
 mod blocking;
 mod cancellation;
 mod entered;
+mod family;
 mod global_queue;
 mod goroutine;
 mod idle;
@@ -58,10 +60,11 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 use crossbeam_utils::CachePadded;
 
 pub use alarm::Appointment;
-pub use ambient::{ambient, with_ambient};
+pub use ambient::{Ambient, ambient, with_ambient};
 pub use blocking::{Pin, blocking};
 pub use cancellation::{Cancellation, Limit};
 pub use entered::{Entered, enter, enter_switchable};
+pub use family::Family;
 use global_queue::GlobalQueue;
 pub use goroutine::{Goroutine, Options, WaitReason};
 use goroutine::{GoroutineRef, RECORDS, Runnable};

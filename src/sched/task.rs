@@ -37,6 +37,19 @@ unsafe impl<T: Send> Send for Task<T> {}
 // SAFETY: as above.
 unsafe impl<T: Send> Sync for Task<T> {}
 
+/// Goes with a goroutine to its end, on behalf of whoever lends it something. `()` is nobody.
+pub(super) trait Guardian: Sized {
+    /// Gets the goroutine's panic, and returns what its task is to get.
+    fn intercept(&self, payload: Box<dyn Any + Send>) -> Box<dyn Any + Send> {
+        payload
+    }
+
+    /// Called once the goroutine has run the last of users' code.
+    fn release(self, _: &mut Entered) {}
+}
+
+impl Guardian for () {}
+
 #[inline]
 #[track_caller]
 pub fn spawn<F, T>(closure: F, options: Option<Box<Options>>) -> io::Result<Task<T>>
@@ -44,6 +57,21 @@ where
     F: FnOnce() -> T + Send + 'static,
     T: Send + 'static,
 {
+    // SAFETY: nothing is borrowed.
+    unsafe { spawn_guarded(closure, options, ()) }
+}
+
+/// # Safety
+///
+/// `guardian` must be fit to use from any thread, and what `F` and `T` borrow must last until it is
+/// released.
+#[inline]
+#[track_caller]
+pub(super) unsafe fn spawn_guarded<F: FnOnce() -> T + Send, T: Send, G: Guardian>(
+    closure: F,
+    options: Option<Box<Options>>,
+    guardian: G,
+) -> io::Result<Task<T>> {
     let site = Location::caller();
     let mut entered = enter();
     if let Some(options) = &options {
@@ -53,10 +81,10 @@ where
         Some(processor) => processor.admit()?,
         None => Scheduler::get_or_start()?.admit()?,
     };
-    let goroutine = GoroutineRef::create(slot, id, site, options, run::<F, T>);
+    let goroutine = GoroutineRef::create(slot, id, site, options, run::<F, T, G>);
     // SAFETY: the goroutine is new, and nobody else knows of it.
     unsafe {
-        goroutine.payload.put(closure);
+        goroutine.payload.put((closure, guardian));
         entered.ready(Runnable::new(goroutine));
     }
     if let Some(parent) = entered.goroutine() {
@@ -72,23 +100,24 @@ pub(super) fn create_detached<F: FnOnce() + Send + 'static>(
     site: &'static Location<'static>,
     closure: F,
 ) -> Runnable {
-    let goroutine = GoroutineRef::create(slot, id, site, None, run::<F, ()>);
+    let goroutine = GoroutineRef::create(slot, id, site, None, run::<F, (), ()>);
     // Relaxed: queueing the goroutine publishes it.
     goroutine.join_state.store(DETACHED, Relaxed);
     // SAFETY: the goroutine is new, and nobody else knows of it.
     unsafe {
-        goroutine.payload.put(closure);
+        goroutine.payload.put((closure, ()));
         Runnable::new(goroutine)
     }
 }
 
 /// The first frame on a goroutine's stack.
-unsafe fn run<F: FnOnce() -> T, T>(suspender: Suspender, machine: usize) -> usize {
+unsafe fn run<F: FnOnce() -> T, T, G: Guardian>(suspender: Suspender, machine: usize) -> usize {
     // SAFETY: a machine resumes a goroutine with its own address, and marked.
     let entered = unsafe { Entered::resumed_by(machine) };
     let goroutine = entered.goroutine().expect("the machine is running us");
     // SAFETY: we are running, so we have started. `spawn` put the closure there.
-    let (own, closure) = unsafe { (goroutine.started(), goroutine.payload.take::<F>()) };
+    let (own, (closure, guardian)) =
+        unsafe { (goroutine.started(), goroutine.payload.take::<(F, G)>()) };
     own.suspender.set(Some(suspender));
     drop(entered);
 
@@ -96,23 +125,25 @@ unsafe fn run<F: FnOnce() -> T, T>(suspender: Suspender, machine: usize) -> usiz
     if let Some(locals) = own.locals.get() {
         drop_locals(locals, &mut result);
     }
-    if let Err(payload) = &result {
+    if let Err(payload) = result {
         report_panic(&goroutine, payload.as_ref());
+        result = Err(guardian.intercept(payload));
     }
     // Acquire pairs with the exchange in `Task::drop`.
     if goroutine.join_state.load(Acquire) == DETACHED {
         discard(result);
-        mem::forget(count_finished());
+        depart(guardian, count_finished());
         return MACHINE_FREES;
     }
     // SAFETY: the closure is out, and the task keeps off the payload until we have finished.
     unsafe { goroutine.payload.put(result) };
-    if finish(goroutine) {
+    if let Some(entered) = finish(goroutine) {
+        depart(guardian, entered);
         return TASK_FREES;
     }
     // SAFETY: the task was dropped just now, which leaves the result to us.
     discard(unsafe { goroutine.payload.take::<thread::Result<T>>() });
-    mem::forget(Entered::without_giving_way());
+    depart(guardian, Entered::without_giving_way());
     MACHINE_FREES
 }
 
@@ -136,21 +167,27 @@ fn count_finished() -> Entered {
     entered
 }
 
-/// Hands the result to the task and stays in the runtime, or returns `false` if there is no task.
-fn finish(goroutine: GoroutineRef) -> bool {
+/// A goroutine's last step. It stays in the runtime, where its machine goes on.
+#[inline(always)]
+fn depart(guardian: impl Guardian, mut entered: Entered) {
+    guardian.release(&mut entered);
+    mem::forget(entered);
+}
+
+/// Hands the result to the task, or returns `None` if there is no task.
+fn finish(goroutine: GoroutineRef) -> Option<Entered> {
     let mut entered = count_finished();
     // Release publishes the result to `is_finished`, `join` and `drop`. Acquire pairs with the
     // latter two, which publish a waiter or their last use of the record.
     let joiner = goroutine.join_state.swap(FINISHED, AcqRel);
     if joiner == DETACHED {
-        return false;
+        return None;
     }
     // SAFETY: a joiner stays until it is woken, and nobody else can find it.
     if let Some(claim) = unsafe { joiner.as_ref() }.and_then(Waiter::try_claim) {
         entered.wake(claim);
     }
-    mem::forget(entered);
-    true
+    Some(entered)
 }
 
 /// Drops a result that nobody wants. A panic in doing so has been printed, and has nowhere to go.

@@ -12,9 +12,11 @@
 //! | [`Once`], [`OnceLock`] | All, once one of them has initialised something |
 //! | [`Barrier`] | All, once enough have arrived |
 //! | [`WaitGroup`] | All, once the work that it counts is done |
+//! | [`ErrGroup`] | Its caller, once its goroutines are done, with their first error |
 
 mod barrier;
 mod condvar;
+mod err_group;
 mod lock_word;
 mod mutex;
 mod once;
@@ -23,9 +25,11 @@ mod permits;
 mod rw_lock;
 mod semaphore;
 mod wait_group;
+mod with_context;
 
 pub use barrier::{Barrier, BarrierWaitResult};
 pub use condvar::{Condvar, WaitTimeoutResult};
+pub use err_group::{ErrGroup, ErrScope};
 pub use lock_api;
 pub use mutex::{ArcMutexGuard, MappedMutexGuard, Mutex, MutexGuard, RawMutex, const_mutex};
 pub use once::{Once, OnceState};

@@ -10,5 +10,8 @@ mod support;
 
 mod ambient;
 mod endings;
+mod err_group;
 mod lifetimes;
+mod scope;
 mod values;
+mod waits;
