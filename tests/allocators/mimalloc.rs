@@ -1,0 +1,11 @@
+//! Preemption inside mimalloc.
+
+#[path = "../preempt/allocator.rs"]
+mod allocator;
+#[path = "../preempt/load.rs"]
+mod load;
+#[path = "../support/mod.rs"]
+mod support;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
