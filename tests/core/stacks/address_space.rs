@@ -5,6 +5,7 @@ use std::io::ErrorKind;
 use std::os::unix::process::ExitStatusExt;
 
 use goro::{Builder, go};
+use nix::libc;
 use nix::sys::signal::Signal;
 
 use crate::fixtures::{Crowd, Drops, assert_killed_by, group_of, wait_until};
@@ -14,14 +15,22 @@ use crate::support::{Child, PROCS, on_each_procs};
 const NO_LIMIT: &str = "ignores RLIMIT_AS";
 const CAUSE: &str = "ulimit -v";
 
+/// Starts the runtime, and then limits the address space to `headroom` more bytes.
+fn start_and_leave(headroom: usize) {
+    // Otherwise glibc maps 128 MiB for a moment for each new thread, and would blur the limit.
+    // SAFETY: no other thread is allocating, and the setting only affects threads yet to start.
+    unsafe { libc::mallopt(libc::M_ARENA_MAX, 1) };
+    go!(|| ()).join().unwrap();
+    limit_address_space(headroom);
+}
+
 #[test]
 fn a_stack_that_does_not_fit_is_an_error_and_the_runtime_goes_on() {
     if is_skipped_as_emulator(NO_LIMIT) {
         return;
     }
     on_each_procs(|| {
-        go!(|| ()).join().unwrap();
-        limit_address_space(900 << 20);
+        start_and_leave(900 << 20);
         let drops = Drops::default();
         let token = drops.token();
         let error = Builder::new().stack_size(1 << 30).spawn(|| drop(token)).unwrap_err();
@@ -38,15 +47,14 @@ fn stacks_can_be_had_again_once_some_are_free() {
         return;
     }
     on_each_procs(|| {
-        go!(|| ()).join().unwrap();
-        limit_address_space(2 << 30);
+        start_and_leave(900 << 20);
         let gate = group_of(1);
         let spawn = || {
             let gate = gate.clone();
             Builder::new().stack_size(256 << 20).spawn(move || gate.wait())
         };
-        let admitted: Vec<_> = (0..8).map_while(|_| spawn().ok()).collect();
-        assert!((1..8).contains(&admitted.len()), "{} fitted", admitted.len());
+        let admitted: Vec<_> = (0..4).map_while(|_| spawn().ok()).collect();
+        assert_eq!(admitted.len(), 3);
         gate.done();
         admitted.into_iter().for_each(|handle| handle.join().unwrap());
         // A stack is recycled just after its goroutine can be joined.
@@ -61,8 +69,7 @@ fn no_room_for_a_default_stack_stops_the_process_with_the_cause() {
     }
     let child = Child::running(|| {
         forbid_core_dump();
-        go!(|| ()).join().unwrap();
-        limit_address_space(900 << 20);
+        start_and_leave(900 << 20);
         Crowd::gather(2);
     });
     for procs in PROCS {
