@@ -74,7 +74,8 @@ pub fn num_goroutines() -> usize {
 /// No goroutine is scheduled meanwhile, so `action` must not wait for one. This gives no exclusive
 /// access to memory: plain threads and calls inside [`blocking`](crate::blocking) go on, a
 /// goroutine that returns from a system call runs for a moment, and so do preempted ones while
-/// `action` waits for a lock, since one of them may hold it.
+/// `action` waits for a lock, since one of them may hold it. In case `action` polls for such a lock,
+/// they also get a moment twice a second.
 ///
 /// ```
 /// let other = goro::runtime::stop_the_world(|| {

@@ -76,6 +76,10 @@ impl Watch {
         self.share
             .pass_time(last.map_or(Duration::ZERO, |last| sample.time - last.time), is_long_turn);
 
+        if !is_long_turn && round.scheduler.sidelines.long_runners() == 0 {
+            self.share = Share::default();
+        }
+
         let cause = if Self::is_blocked(last, sample, round.in_burst) {
             Some(Cause::Blocked)
         } else {
@@ -210,9 +214,6 @@ impl Watch {
     }
 
     fn publish_share(&mut self, processor: &Shared, round: &Round) {
-        if round.scheduler.sidelines.long_runners() == 0 {
-            self.share = Share::default();
-        }
         let is_due = self.share.is_due(round.shared_slice());
         processor.pulse.owes_long_runners.store(is_due, Relaxed);
     }
