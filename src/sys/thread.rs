@@ -9,6 +9,8 @@ use std::time::Duration;
 use nix::libc;
 use nix::sys::prctl;
 
+use super::memory::{self, Mapping};
+
 /// These threads run only the scheduler, but glibc carves their thread-locals from the stack too.
 const STACK_SIZE: usize = 2 << 20;
 
@@ -37,7 +39,18 @@ pub fn spawn(name: &'static CStr, body: impl FnOnce() + Send + 'static) -> io::R
     }
     // SAFETY: no thread started, so the box is still ours.
     drop(unsafe { Box::from_raw(start) });
-    Err(io::Error::from_raw_os_error(error))
+    Err(explain(io::Error::from_raw_os_error(error)))
+}
+
+/// The C library gives the same error for a limit on threads as for no room for their stack.
+fn explain(error: io::Error) -> io::Error {
+    match Mapping::reserve(2 * STACK_SIZE) {
+        Err(no_room) => memory::explain_failure(no_room, STACK_SIZE),
+        Ok(_) => io::Error::new(
+            error.kind(),
+            format!("{error}; see `ulimit -u` and the cgroup's pids.max"),
+        ),
+    }
 }
 
 extern "C" fn run(start: *mut c_void) -> *mut c_void {
