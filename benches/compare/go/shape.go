@@ -10,6 +10,11 @@ const (
 	mpmcSenders        = 4
 	mpmcReceivers      = 4
 	mpmcCapacity       = 128
+	mutexContenders    = 100
+	readsPerWrite      = 9
+	semaphorePermits   = 4
+	lockedSteps        = 35
+	unlockedSteps      = 210
 	settlingTime       = 10 * time.Millisecond
 	hogSpinnersPerProc = 4
 	hogSleep           = time.Millisecond
@@ -22,6 +27,9 @@ const (
 	stageSteps         = 1_400
 	jobSteps           = 7_000
 )
+
+// crowds are how many goroutines share a primitive in the sync group.
+var crowds = []uint64{1, 2, 100, 10_000}
 
 // split visits nearly equal parts of [start, end), skipping empty ones, and counts the visits.
 func split(start, end, parts uint64, visit func(start, end uint64)) (visits int) {

@@ -1,5 +1,6 @@
 //! The driver's command line.
 
+use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
 
 use clap::builder::PossibleValuesParser;
@@ -12,7 +13,7 @@ use crate::workload::{WORKLOADS, Workload};
 #[derive(Parser)]
 #[command(bin_name = "cargo compare")]
 pub struct Options {
-    /// Workloads to run [default: all]
+    /// Workloads or groups of them to run [default: all that are in no group]
     #[arg(value_name = "WORKLOAD", value_parser = workload_names())]
     workloads: Vec<String>,
 
@@ -36,7 +37,9 @@ pub struct Options {
 impl Options {
     pub fn workloads(&self) -> impl Iterator<Item = &'static Workload> {
         WORKLOADS.iter().filter(|workload| {
-            self.workloads.is_empty() || self.workloads.iter().any(|name| name == workload.name)
+            let is_named = |name: &String| name == workload.name || workload.group == Some(name);
+            let is_default = self.workloads.is_empty() && workload.group.is_none();
+            is_default || self.workloads.iter().any(is_named)
         })
     }
 
@@ -52,7 +55,9 @@ impl Options {
 }
 
 fn workload_names() -> PossibleValuesParser {
-    PossibleValuesParser::new(WORKLOADS.iter().map(|workload| workload.name))
+    let names = WORKLOADS.iter().map(|workload| workload.name);
+    let groups: BTreeSet<_> = WORKLOADS.iter().flat_map(|workload| workload.group).collect();
+    PossibleValuesParser::new(names.chain(groups))
 }
 
 fn parse_scale(text: &str) -> Result<f64, &'static str> {

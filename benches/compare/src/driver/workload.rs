@@ -14,6 +14,8 @@ pub struct Workload {
     /// Peers that are so far behind that more than one sample would only cost time.
     sampled_once: &'static [Runtime],
     warms_up: bool,
+    /// A workload in a group runs only when it or the group is named.
+    pub group: Option<&'static str>,
 }
 
 pub const WORKLOADS: &[Workload] = &[
@@ -22,6 +24,7 @@ pub const WORKLOADS: &[Workload] = &[
     Workload::new("yield", 2_000_000, &["ns per yield"]),
     Workload::new("ping-pong", 500_000, &["ns per round trip"]),
     Workload::new("mpmc", 2_000_000, &["ns per message"]),
+    Workload::new("mutex", 3_000_000, &["ns per lock and unlock"]),
     Workload::new("million", 1_000_000, &["ms", "bytes per parked goroutine"]).cold(),
     Workload::new("hog", 1_000, &["ms late at p99"]).sampled_once_on(&[Tokio, May]),
     Workload::new("blocking", 200, &["ms"]).sampled_once_on(&[Tokio, May]),
@@ -34,6 +37,21 @@ pub const WORKLOADS: &[Workload] = &[
     Workload::new("thread-ping-pong", 10_000, &["ns per round trip"]),
     // With Go, this would compare compilers.
     Workload::new("compute", 50_000, &["ms"]).against(&[Tokio, May, Threads]),
+    Workload::sync("mutex-tight", 2_000_000),
+    Workload::sync("mutex-work", 200_000),
+    Workload::sync("mutex-yield", 200_000),
+    Workload::sync("rwlock-read", 2_000_000),
+    Workload::sync("rwlock-write", 2_000_000),
+    Workload::sync("rwlock-mixed", 2_000_000),
+    Workload::sync("rwlock-yield", 200_000),
+    Workload::sync("condvar", 300_000),
+    Workload::sync("once", 2_000_000),
+    Workload::sync("once-lock", 2_000_000),
+    Workload::sync("barrier", 300_000),
+    Workload::sync("semaphore", 1_000_000),
+    Workload::sync("semaphore-yield", 200_000),
+    Workload::sync("wait-group", 2_000_000),
+    Workload::sync("wait-group-wait", 300_000),
 ];
 
 impl Workload {
@@ -45,6 +63,21 @@ impl Workload {
             peers: &[Go, Tokio, May],
             sampled_once: &[],
             warms_up: true,
+            group: None,
+        }
+    }
+
+    /// One of the `sync` primitives, timed for each of `CROWDS`.
+    const fn sync(name: &'static str, size: u64) -> Self {
+        let units = &[
+            "ns alone",
+            "ns among 2",
+            "ns among 100",
+            "ns among 10,000",
+        ];
+        Self {
+            group: Some("sync"),
+            ..Self::new(name, size, units).against(&[Go])
         }
     }
 

@@ -8,6 +8,11 @@ pub const YIELDERS: u64 = 100;
 pub const MPMC_SENDERS: u64 = 4;
 pub const MPMC_RECEIVERS: u64 = 4;
 pub const MPMC_CAPACITY: usize = 128;
+pub const MUTEX_CONTENDERS: u64 = 100;
+/// How many goroutines share a primitive in the `sync` group.
+pub const CROWDS: [u64; 4] = [1, 2, 100, 10_000];
+pub const READS_PER_WRITE: u64 = 9;
+pub const SEMAPHORE_PERMITS: usize = 4;
 pub const HOG_SPINNERS_PER_PROC: u64 = 4;
 pub const HOG_SLEEP: Duration = Duration::from_millis(1);
 pub const KERNEL_SLEEPS: u64 = 10;
@@ -18,6 +23,10 @@ pub const WORKERS: u64 = 8;
 pub const REPLY_TIMEOUT: Duration = Duration::from_secs(1);
 pub const COMPUTE_GOROUTINES_PER_PROC: u64 = 2;
 
+/// About 50 ns of [`churn`](crate::work::churn).
+pub const LOCKED_STEPS: u64 = 35;
+/// About 300 ns of [`churn`](crate::work::churn).
+pub const UNLOCKED_STEPS: u64 = 210;
 /// About 2 µs of [`churn`](crate::work::churn).
 pub const STAGE_STEPS: u64 = 1_400;
 /// About 10 µs of [`churn`](crate::work::churn).

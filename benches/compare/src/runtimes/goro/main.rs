@@ -1,6 +1,7 @@
 //! The workloads on goro.
 
 mod channels;
+mod locks;
 mod scheduling;
 mod spawning;
 
@@ -21,6 +22,22 @@ fn run_workload(name: &str, size: u64) -> Figures {
         "thread-ping-pong" => channels::thread_ping_pong(size),
         "timeout" => channels::timeout(size),
         "mpmc" => channels::mpmc(size),
+        "mutex" => locks::mutex(size),
+        "mutex-tight" => locks::in_crowds(size, locks::mutex_tight),
+        "mutex-work" => locks::in_crowds(size, locks::mutex_work),
+        "mutex-yield" => locks::in_crowds(size, locks::mutex_yield),
+        "rwlock-read" => locks::in_crowds(size, locks::rwlock_read),
+        "rwlock-write" => locks::in_crowds(size, locks::rwlock_write),
+        "rwlock-mixed" => locks::in_crowds(size, locks::rwlock_mixed),
+        "rwlock-yield" => locks::in_crowds(size, locks::rwlock_yield),
+        "condvar" => locks::in_crowds(size, locks::condvar),
+        "once" => locks::in_crowds(size, locks::once),
+        "once-lock" => locks::in_crowds(size, locks::once_lock),
+        "barrier" => locks::in_crowds(size, locks::barrier),
+        "semaphore" => locks::in_crowds(size, locks::semaphore),
+        "semaphore-yield" => locks::in_crowds(size, locks::semaphore_yield),
+        "wait-group" => locks::in_crowds(size, locks::wait_group),
+        "wait-group-wait" => locks::in_crowds(size, locks::wait_group_wait),
         "pipeline" => channels::pipeline(size),
         "workers" => channels::workers(size),
         "yield" => scheduling::yields(size),

@@ -1,6 +1,7 @@
 //! The workloads on may.
 
 mod channels;
+mod locks;
 mod scheduling;
 mod spawning;
 
@@ -22,6 +23,7 @@ fn run_workload(name: &str, size: u64) -> Figures {
         "thread-ping-pong" => channels::thread_ping_pong(size),
         "timeout" => channels::timeout(size),
         "mpmc" => channels::mpmc(size),
+        "mutex" => locks::mutex(size),
         "yield" => scheduling::yields(size),
         "hog" => scheduling::hog(size),
         "blocking" => scheduling::blocking(size),

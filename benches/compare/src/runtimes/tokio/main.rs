@@ -1,6 +1,7 @@
 //! The workloads on tokio, with kanal for the rendezvous and many-receiver channels it lacks.
 
 mod channels;
+mod locks;
 mod scheduling;
 mod spawning;
 mod waiting;
@@ -35,6 +36,7 @@ async fn run_workload(name: String, size: u64) -> Figures {
         "mpmc" => channels::mpmc(size).await,
         "pipeline" => channels::pipeline(size).await,
         "workers" => channels::workers(size).await,
+        "mutex" => locks::mutex(size).await,
         "yield" => scheduling::yields(size).await,
         "hog" => scheduling::hog(size).await,
         "blocking" => scheduling::blocking(size).await,
