@@ -100,9 +100,13 @@ impl WaitGroup {
     }
 
     /// Waits until the count is zero. The group can be used again afterwards.
+    #[inline]
     #[track_caller]
     pub fn wait(&self) {
-        self.wait_until(Time::NEVER);
+        // Acquire pairs with `done`.
+        if self.0.state.load(Acquire) != 0 {
+            self.wait_until(Time::NEVER);
+        }
     }
 
     /// Waits at most `timeout`, and returns whether the count reached zero.
