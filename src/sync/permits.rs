@@ -1,4 +1,5 @@
 //! A count of permits with a queue: what the semaphore and the reader-writer lock are made of.
+//! Loom checks this file.
 //!
 //! While anybody waits, newcomers queue too. Whoever returns permits takes them out again for the
 //! waiters at the front, so a woken waiter has its permits already. Its slot is how many it wants.

@@ -23,16 +23,27 @@ mod sched {
     pub mod on_stack;
     pub mod run_queue;
     pub mod waiter;
+
+    pub use crate::sys::entered::*;
+}
+
+#[path = "../../src/sync"]
+#[allow(dead_code, reason = "the models need only part of each file")]
+mod sync {
+    pub mod lock_word;
+    pub mod permits;
 }
 
 #[path = "shim"]
 mod sys {
     pub mod clock;
+    pub mod entered;
     pub mod sync;
 }
 
 mod idle;
 mod lease;
+mod locks;
 mod park;
 mod run_queue;
 

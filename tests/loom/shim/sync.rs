@@ -277,3 +277,7 @@ macro_rules! const_unless_loom {
     ($($function:tt)*) => { $($function)* };
 }
 pub(crate) use const_unless_loom;
+
+pub fn spin_briefly(mut attempt: impl FnMut() -> bool) -> bool {
+    attempt()
+}
