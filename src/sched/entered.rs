@@ -194,6 +194,16 @@ impl Entered {
         }
     }
 
+    /// As [`wake`](Self::wake), for a caller that parks next. A goroutine takes the caller's place,
+    /// so no other machine is called for it.
+    pub fn wake_successor(&mut self, claim: Claim) {
+        let Some(processor) = self.processor() else { return self.wake(claim) };
+        if let Some(goroutine) = claim.wake() {
+            // SAFETY: the claim was the right to wake it.
+            processor.put_next(unsafe { Runnable::new(goroutine) });
+        }
+    }
+
     pub fn wake_all(&mut self, claims: impl Iterator<Item = Claim>) {
         claims.for_each(|claim| self.wake(claim));
     }

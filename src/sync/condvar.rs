@@ -181,7 +181,7 @@ impl Condvar {
         if !mutex.0.try_unlock()
             && let Some(heir) = mutex.0.pass_on(Unlock::Fast)
         {
-            entered.wake(heir);
+            entered.wake_successor(heir);
         }
         let wakeup =
             entered.wait_in(waiters, |queue| queue, ptr::null_mut(), WaitReason::Condvar, limit);
