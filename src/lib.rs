@@ -43,5 +43,5 @@ mod sys;
 
 pub use goroutine::{
     AccessError, Builder, Goroutine, JoinHandle, LocalKey, OsThreadGuard, Scope, ScopedJoinHandle,
-    blocking, current, lock_os_thread, run, scope, sleep, spawn, yield_now,
+    blocking, current, grow_stack, lock_os_thread, run, scope, sleep, spawn, yield_now,
 };

@@ -1,6 +1,7 @@
 //! Starting goroutines and stepping aside, named as in [`std::thread`].
 
 mod builder;
+mod grow;
 mod handle;
 mod local;
 mod scope;
@@ -10,6 +11,7 @@ use std::panic;
 use std::time::Duration;
 
 pub use builder::Builder;
+pub use grow::grow_stack;
 pub use handle::{Goroutine, JoinHandle, current};
 pub use local::{AccessError, LocalKey};
 pub use scope::{Scope, ScopedJoinHandle, scope};

@@ -7,7 +7,7 @@ use std::panic::Location;
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
 use std::sync::atomic::AtomicPtr;
-use std::{fmt, io};
+use std::{fmt, io, iter};
 
 use super::locals::Locals;
 use super::on_stack::OnStack;
@@ -75,6 +75,7 @@ pub struct Goroutine {
 /// not on its stack, so that a wake-up touches no stack page.
 pub struct Started {
     pub fiber: UnsafeCell<Fiber>,
+    /// Its own, or the segment that it has gone on to.
     pub stack: UnsafeCell<Stack>,
     pub suspender: Cell<Option<Suspender>>,
     pub waiter: Waiter,
@@ -87,14 +88,16 @@ pub struct Started {
 }
 
 impl Started {
-    /// The part of the stack that holds the goroutine's frames and saved registers.
+    /// The parts of its stack and its segments that hold the goroutine's frames and registers.
     ///
     /// # Safety
     ///
     /// The caller must have the right to run the goroutine, which must be off its stack.
-    pub unsafe fn live_stack(&self) -> Range<usize> {
+    pub unsafe fn live_stack(&self) -> impl Iterator<Item = Range<usize>> {
         // SAFETY: then nobody is changing either.
-        unsafe { (*self.fiber.get()).frames((*self.stack.get()).range()) }
+        let innermost = unsafe { (*self.fiber.get()).frames((*self.stack.get()).range()) };
+        let outer = self.locals.get().into_iter().flat_map(|locals| locals.outer_stacks.frames());
+        iter::once(innermost).chain(outer)
     }
 }
 

@@ -8,6 +8,7 @@ use std::rc::Rc;
 
 use super::ambient::AmbientSlot;
 use super::machine::Machine;
+use super::segments::OuterStacks;
 
 thread_local! {
     static OF_THREAD: Locals = Locals::default();
@@ -18,6 +19,7 @@ pub struct Locals {
     /// In order of first use. A goroutine has few, so a search beats a map.
     values: RefCell<Vec<Local>>,
     pub(super) ambient: AmbientSlot,
+    pub(super) outer_stacks: OuterStacks,
 }
 
 struct Local {

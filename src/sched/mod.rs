@@ -4,6 +4,7 @@
 //! |---|---|
 //! | [`goroutine`], [`task`] | The record of a G; spawning, finishing and joining |
 //! | [`family`], [`ambient`](mod@ambient) | Gs that borrow from their parent, and the context that they inherit |
+//! | [`segments`], [`overflow`] | Going on past the end of a stack, or saying that a G did not |
 //! | [`machine`], [`run_loop`] | An M, and its loop |
 //! | [`processor`], [`pick`], [`steal`] | A P, the order of its turns, and finding work elsewhere |
 //! | [`run_queue`], [`global_queue`], [`sidelines`] | Where runnable goroutines wait |
@@ -41,6 +42,7 @@ mod processor;
 mod resize;
 mod run_loop;
 mod run_queue;
+mod segments;
 mod sidelines;
 #[cfg(feature = "tracing")]
 mod spans;
@@ -74,6 +76,7 @@ pub use locals::{Locals, Lookup};
 pub use park::{Wakeup, sleep_until, yield_now};
 use processor::{Processor, Shared};
 use resize::Resizer;
+pub use segments::{on_segment, stack_room};
 use sidelines::Sidelines;
 pub use start::StartError;
 pub use task::{Task, spawn, with_current};

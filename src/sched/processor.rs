@@ -17,7 +17,7 @@ use super::machine::Machine;
 use super::pick::Fairness;
 use super::{Scheduler, run_queue};
 use crate::stack::pool::{Cache, Slot};
-use crate::stack::{SizeClass, StackCache};
+use crate::stack::{SizeClass, Stack, StackCache};
 use crate::sys::clock::Time;
 use crate::timer::Timers;
 
@@ -39,16 +39,18 @@ pub struct Processor {
 pub struct Caches {
     pub records: Cache,
     pub stacks: StackCache,
+    pub segment: Option<Stack>,
 }
 
 impl Caches {
     pub fn new(stack_class: SizeClass) -> Self {
-        Self { records: Cache::default(), stacks: StackCache::new(stack_class) }
+        Self { records: Cache::default(), stacks: StackCache::new(stack_class), segment: None }
     }
 
     pub fn flush(&mut self) {
         RECORDS.flush(&mut self.records);
         self.stacks.flush();
+        self.segment.take().into_iter().for_each(Stack::free);
     }
 }
 

@@ -44,6 +44,9 @@ struct Parked {
     base_pointer: *const (),
 }
 
+/// The top of a stack, which holds the resumer's registers and none of the fiber's.
+pub const RESERVED: usize = size_of::<Link>();
+
 pub struct Fiber(NonNull<Parked>);
 
 impl Fiber {
@@ -66,9 +69,8 @@ impl Fiber {
         }
     }
 
-    /// The link is left out, as it holds the resumer's registers.
-    pub fn frames(&self, stack: Range<usize>) -> Range<usize> {
-        self.0.addr().get()..stack.end - size_of::<Link>()
+    pub fn stack_pointer(&self, _: &Range<usize>) -> usize {
+        self.0.addr().get()
     }
 
     #[inline(always)]

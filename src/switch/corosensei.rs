@@ -9,6 +9,9 @@ use corosensei::{Coroutine, CoroutineResult, Yielder};
 
 use super::{Entry, Step};
 
+/// The resumer keeps its registers on its own stack, so a fiber has all of this one.
+pub const RESERVED: usize = 0;
+
 /// Never dropped, because corosensei would try to unwind an unfinished coroutine.
 pub struct Fiber(ManuallyDrop<Coroutine<usize, usize, usize, BorrowedStack>>);
 
@@ -27,12 +30,12 @@ impl Fiber {
 
     /// corosensei has no accessor for the stack pointer, which is the lowest address inside the
     /// stack that a coroutine holds. A test checks that, and so does the size below.
-    pub fn frames(&self, stack: Range<usize>) -> Range<usize> {
+    pub fn stack_pointer(&self, stack: &Range<usize>) -> usize {
         // SAFETY: a coroutine is four pointers, with no padding.
         let words = unsafe { &*ptr::from_ref(self).cast::<[usize; 4]>() };
         const { assert!(size_of::<Self>() == size_of::<[usize; 4]>()) };
         let inside = words.iter().copied().filter(|word| stack.contains(word));
-        inside.min().unwrap_or(stack.start)..stack.end
+        inside.min().unwrap_or(stack.start)
     }
 
     #[inline(always)]

@@ -20,6 +20,8 @@ use std::ops::Range;
 #[cfg_attr(switch = "corosensei", path = "corosensei.rs")]
 #[cfg_attr(not(switch = "corosensei"), path = "assembly.rs")]
 mod back_end;
+#[path = "../../arch/call_on.rs"]
+mod call_on;
 #[cfg(test)]
 mod tests;
 
@@ -74,10 +76,31 @@ impl Fiber {
         unsafe { self.0.resume(message) }
     }
 
-    /// The part of its `stack` that holds a suspended fiber's frames and registers.
+    /// The part of `stack`, on which it was suspended, that holds a fiber's frames and registers.
     pub fn frames(&self, stack: Range<usize>) -> Range<usize> {
-        self.0.frames(stack)
+        frames_from(self.0.stack_pointer(&stack), stack)
     }
+}
+
+/// The part of `stack` that is in use by a fiber that has left it at `stack_pointer`.
+pub fn frames_from(stack_pointer: usize, stack: Range<usize>) -> Range<usize> {
+    let end = stack.end - back_end::RESERVED;
+    if stack.contains(&stack_pointer) { stack_pointer..end } else { stack.start..end }
+}
+
+/// Runs `body` on `stack`, and gives it the point at which the caller's stack was left. A fiber may
+/// suspend there. The process aborts if `body` unwinds.
+///
+/// # Safety
+///
+/// `stack` must be as for [`Fiber::new`], and have a guard below it whenever `body` runs.
+#[inline]
+pub unsafe fn call_on(stack: Range<usize>, mut body: &mut dyn FnMut(usize)) {
+    extern "C" fn run(body: &mut &mut dyn FnMut(usize), stack_pointer: usize) {
+        body(stack_pointer);
+    }
+    // SAFETY: passed on to the caller. What is reserved keeps the alignment.
+    unsafe { call_on::call_on(&mut body, run, stack.end - back_end::RESERVED) }
 }
 
 /// A fiber's way back to its resumer: one non-null word, the same for the fiber's whole life.

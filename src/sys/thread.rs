@@ -3,6 +3,7 @@
 use std::ffi::{CStr, c_void};
 use std::io;
 use std::mem::MaybeUninit;
+use std::ops::Range;
 use std::ptr;
 use std::time::Duration;
 
@@ -74,5 +75,20 @@ pub fn request_short_slices(burst: Duration) {
         attributes.sched_runtime = burst.as_nanos() as u64;
         // SAFETY: the kernel only reads the structure.
         unsafe { libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0) };
+    }
+}
+
+/// The usable addresses of the calling thread's stack, if the C library can tell.
+pub fn own_stack() -> Option<Range<usize>> {
+    let mut attributes = MaybeUninit::uninit();
+    let attributes = attributes.as_mut_ptr();
+    let (mut start, mut size) = (ptr::null_mut(), 0);
+    // SAFETY: the attributes are read and destroyed only once the first call has initialised them.
+    unsafe {
+        (libc::pthread_getattr_np(libc::pthread_self(), attributes) == 0).then(|| {
+            libc::pthread_attr_getstack(attributes, &mut start, &mut size);
+            libc::pthread_attr_destroy(attributes);
+            start.addr()..start.addr() + size
+        })
     }
 }

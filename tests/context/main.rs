@@ -11,6 +11,7 @@ mod support;
 mod ambient;
 mod endings;
 mod err_group;
+mod grow_stack;
 mod lifetimes;
 mod scope;
 mod values;

@@ -131,7 +131,7 @@ impl Home {
                 }
             }
             // SAFETY: the caller has the right to run the goroutine, which is off its stack.
-            unsafe { state.is_referred_to_by(goroutine.started().live_stack()) }
+            unsafe { goroutine.started().live_stack().any(|part| state.is_referred_to_by(part)) }
         })
     }
 
