@@ -104,7 +104,7 @@ func mutexWork(c crowd) time.Duration {
 	shared := new(counter[sync.Mutex])
 	return c.timeCounting(func() (seen uint64) {
 		for round := range c.rounds {
-			churn(round, unlockedSteps)
+			churn(round, (seed(round)>>32)%(2*unlockedSteps))
 			shared.lock.Lock()
 			churn(round, lockedSteps)
 			seen += shared.next()

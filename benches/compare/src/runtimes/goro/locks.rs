@@ -9,7 +9,7 @@ use compare::shape::{
     CROWDS, LOCKED_STEPS, MUTEX_CONTENDERS, READS_PER_WRITE, SEMAPHORE_PERMITS, UNLOCKED_STEPS,
     split,
 };
-use compare::work::churn;
+use compare::work::{churn, seed};
 use goro::sync::{Barrier, Condvar, Mutex, Once, OnceLock, RwLock, Semaphore, WaitGroup};
 use goro::yield_now;
 
@@ -94,10 +94,11 @@ pub fn mutex_tight(crowd: Crowd) -> Duration {
     crowd.time_counting(|_| next(&mut counter.lock()))
 }
 
+/// The work outside the lock varies, so that the goroutines cannot fall into step.
 pub fn mutex_work(crowd: Crowd) -> Duration {
     let counter = shared(Mutex::new(0));
     crowd.time_counting(|round| {
-        black_box(churn(round, black_box(UNLOCKED_STEPS)));
+        black_box(churn(round, (seed(round) >> 32) % (2 * UNLOCKED_STEPS)));
         let mut counter = counter.lock();
         black_box(churn(round, black_box(LOCKED_STEPS)));
         next(&mut counter)
