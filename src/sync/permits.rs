@@ -102,7 +102,8 @@ impl Permits {
 
     #[inline]
     pub fn give(&self, count: usize) {
-        if self.state.fetch_add(count * ONE, Release) & HAS_WAITERS != 0 {
+        let state = self.state.fetch_add(count * ONE, Release).wrapping_add(count * ONE);
+        if state & HAS_WAITERS != 0 && free(state) != 0 {
             self.enter_and_serve();
         }
     }

@@ -27,11 +27,11 @@ impl Backoff {
     }
 }
 
-/// Tries `attempt` a few times within about a microsecond, and returns whether it succeeded. The
+/// Tries `attempt` twice within about a microsecond, and returns whether it succeeded. The
 /// pauses grow, so that the core that we wait for keeps its cache line.
 #[inline]
 pub fn spin_briefly(mut attempt: impl FnMut() -> bool) -> bool {
-    [4, 12, 32].into_iter().any(|pauses| {
+    [8, 24].into_iter().any(|pauses| {
         (0..pauses).for_each(|_| hint::spin_loop());
         attempt()
     })
