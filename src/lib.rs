@@ -21,6 +21,11 @@
 // Each layer uses only those listed after it.
 pub mod runtime;
 
+pub mod fs;
+pub mod net;
+
+pub mod io;
+
 pub mod sync;
 
 pub mod context;
@@ -31,6 +36,7 @@ mod goroutine;
 
 mod sched;
 
+mod poll;
 mod settings;
 mod timer;
 

@@ -1,13 +1,15 @@
 //! Putting one thread to sleep until another wakes it.
 
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 use crate::sys::clock::Time;
-use crate::sys::sync::{AtomicU32, futex_wait, futex_wake};
+use crate::sys::sync::{AtomicU32, Bell, futex_wait, futex_wake};
 
 const EMPTY: u32 = 0;
 const ASLEEP: u32 = 1;
 const TOKEN: u32 = 2;
+/// Plus the number of the bell that wakes the thread.
+const NEAR_BELL: u32 = 3;
 
 /// Holds at most one token. Unlike `std::thread::park` it never returns without one, and it shares
 /// no state with the program, which may be parked on the same thread under a signal handler.
@@ -29,6 +31,16 @@ impl Parker {
             while futex_wait(&self.state, ASLEEP, deadline) && !self.has_token() {}
         }
         // Acquire pairs with the exchange in `unpark`.
+        self.state.swap(EMPTY, Acquire) == TOKEN
+    }
+
+    /// Sleeps in `wait`, which must return once `bell` rings, and may for any other reason. Returns
+    /// whether it took the token.
+    pub fn park_with(&self, bell: Bell, wait: impl FnOnce()) -> bool {
+        // Release and Acquire pair with the exchange in `unpark`.
+        if self.state.compare_exchange(EMPTY, NEAR_BELL + bell.number(), Release, Relaxed).is_ok() {
+            wait();
+        }
         self.state.swap(EMPTY, Acquire) == TOKEN
     }
 
@@ -54,8 +66,11 @@ impl Parker {
             // AcqRel pairs with the exchange in `park_until`.
             (state, (*state).swap(TOKEN, AcqRel))
         };
-        if previous == ASLEEP {
-            futex_wake(state);
+        match previous {
+            ASLEEP => futex_wake(state),
+            // SAFETY: `park_with` left that number.
+            NEAR_BELL.. => unsafe { Bell::from_number(previous - NEAR_BELL) }.ring(),
+            _ => {}
         }
     }
 }

@@ -65,7 +65,6 @@ impl Context {
 
     /// What an I/O call fails with, if the context has ended. Call it outside the runtime.
     #[inline]
-    #[allow(dead_code, reason = "for I/O")]
     pub(crate) fn io_error(&self) -> Option<io::Error> {
         self.err().map(io::Error::from)
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use crate::sched::{Scheduler, StartError};
-use crate::settings::{MAX_PROCS, Settings};
+use crate::settings::{IoBackend, MAX_PROCS, Settings};
 use crate::stack::SizeClass;
 
 const TIME_SLICES: RangeInclusive<Duration> = Duration::from_micros(50)..=Duration::from_secs(3600);
@@ -26,6 +26,7 @@ pub struct Config {
     time_slice: Option<Duration>,
     max_threads: Option<usize>,
     abort_on_panic: bool,
+    io_backend: Option<IoBackend>,
 }
 
 impl Config {
@@ -60,6 +61,12 @@ impl Config {
         Self { abort_on_panic: abort, ..self }
     }
 
+    /// How goroutines wait for I/O. Where io_uring is refused, epoll is used all the same, and a line
+    /// on stderr says so. See [`io_backend`](super::io_backend).
+    pub fn io_backend(self, backend: IoBackend) -> Self {
+        Self { io_backend: Some(backend), ..self }
+    }
+
     /// Starts the runtime. Call it before anything else uses goro.
     ///
     /// # Errors
@@ -86,6 +93,7 @@ impl Config {
             time_slice: self.time_slice.map_or(Ok(base.time_slice), check_time_slice)?,
             max_threads: self.max_threads.map_or(Ok(base.max_threads), check_max_threads)?,
             abort_on_panic: self.abort_on_panic,
+            io_backend: self.io_backend.or(base.io_backend),
         })
     }
 }

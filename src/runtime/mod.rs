@@ -3,12 +3,15 @@
 //! There is one runtime per process. It starts on first use, or with [`Config::install`].
 
 mod config;
+mod io;
 mod stats;
 
 pub use config::{Config, ConfigError};
+pub use io::{IoChoice, io_backend};
 pub use stats::{Stats, stats};
 
 use crate::sched::Scheduler;
+pub use crate::settings::IoBackend;
 
 /// How many goroutines can compute at once: the number of processors. Starts the runtime.
 ///

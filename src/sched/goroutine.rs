@@ -105,9 +105,11 @@ impl Started {
 pub enum WaitReason {
     Barrier,
     Condvar,
+    File,
     Join,
     Mutex,
     Once,
+    Readable,
     Receive,
     RwLockRead,
     RwLockWrite,
@@ -116,6 +118,7 @@ pub enum WaitReason {
     Send,
     Sleep,
     WaitGroup,
+    Writable,
 }
 
 /// Points at a record. Whoever holds one knows why the record is still alive.

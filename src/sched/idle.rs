@@ -17,6 +17,10 @@
 //!
 //! A *dozing* machine saw work that was not worth stealing, and will look again shortly by itself.
 //! It counts as spinning for such local work, but not for work that has no processor.
+//!
+//! While a processor is idle and goroutines wait for I/O, one sleeper is the *listener*: it sleeps
+//! on the poller. A listener that finds work is not replaced at once, which would cost a wake-up for
+//! every request. Some processor is held then, so the monitor's next look will see to it.
 
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -48,6 +52,8 @@ pub struct Outlook {
     /// Work in some processor's own queue.
     pub local_work: bool,
     pub next_timer: Time,
+    /// Whether the poller may have something to report.
+    pub awaits_io: bool,
 }
 
 /// Where one machine sleeps. The cells belong to the list's lock.
@@ -81,7 +87,7 @@ pub struct Bedtime<P> {
 pub enum Awakening {
     /// Another thread has work. The machine now counts as spinning.
     Called,
-    /// Its doze or a timer is up. The machine now counts as spinning.
+    /// Its doze or a timer is up, or there may be I/O. The machine now counts as spinning.
     Alarm,
     /// The machine is to end its thread.
     Dismissed,
@@ -98,6 +104,9 @@ struct Lists<P> {
     never_needed: usize,
     /// The sleeper that wakes for the next timer, by address, and when it does.
     timekeeper: Option<(usize, Time)>,
+    /// The machine that sleeps on the poller, by address. Only it gives up the role, once awake,
+    /// since a second sleeper there could take its wake-up.
+    listener: Option<usize>,
     monitor_asleep: bool,
 }
 
@@ -129,6 +138,7 @@ impl<P: Numbered> Idle<P> {
                 sleeper_count: 0,
                 never_needed: 0,
                 timekeeper: None,
+                listener: None,
                 monitor_asleep: false,
             }),
             thread_wanted: Parker::default(),
@@ -221,7 +231,10 @@ impl<P: Numbered> Idle<P> {
     /// For a spinning machine that has found work. Others may have counted on it for more.
     pub fn stop_spinning(&self, look: impl FnOnce() -> Outlook) {
         self.state.fetch_sub(SPINNING, Relaxed);
-        self.look_again(look);
+        self.look_again(|| {
+            let (outlook, idle) = (look(), self.state.load(Relaxed) & FIELD);
+            Outlook { awaits_io: outlook.awaits_io && idle >= self.limit() as u64, ..outlook }
+        });
     }
 
     /// The second look of a thread that stays awake.
@@ -229,7 +242,7 @@ impl<P: Numbered> Idle<P> {
         fence(SeqCst);
         if self.needs_machine() {
             let outlook = look();
-            if self.calls_for_machine(&outlook) || self.lists.lock().misses(outlook.next_timer) {
+            if self.calls_for_machine(&outlook) || self.lists.lock().overlooks(&outlook) {
                 self.wake_machine();
             }
         }
@@ -266,12 +279,14 @@ impl<P: Numbered> Idle<P> {
         }
     }
 
-    /// Sleeps until there may be work. `look` is the second look.
+    /// Sleeps until there may be work. `look` is the second look. The listener sleeps in `listen`,
+    /// which is to act as [`Parker::park_until`], but return early if there may be I/O.
     pub fn sleep(
         &self,
         bed: &Node<Bed>,
         bedtime: Bedtime<P>,
         look: impl FnOnce() -> Outlook,
+        listen: impl FnOnce(&Parker, Time) -> bool,
     ) -> Awakening {
         let doze_until = bedtime.doze_until;
         self.enlist(bed, bedtime);
@@ -281,7 +296,14 @@ impl<P: Numbered> Idle<P> {
             self.wake_machine();
         }
         let alarm = doze_until.min(self.keep_time(bed, outlook.next_timer));
-        if !bed.parker.park_until(alarm) {
+        let has_token = if outlook.awaits_io && self.try_listen(bed) {
+            let has_token = listen(&bed.parker, alarm);
+            self.lists.lock().listener = None;
+            has_token
+        } else {
+            bed.parker.park_until(alarm)
+        };
+        if !has_token {
             let mut lists = self.lists.lock();
             // SAFETY: the bed is in this list or in none.
             if unsafe { lists.sleepers.remove(bed) } {
@@ -327,6 +349,16 @@ impl<P: Numbered> Idle<P> {
         timer
     }
 
+    /// Makes this sleeper the listener, unless there is one, or no processor to run what it hears.
+    fn try_listen(&self, bed: &Bed) -> bool {
+        let mut lists = self.lists.lock();
+        let is_wanted = lists.listener.is_none() && !lists.available.is_empty() && bed.listed.get();
+        if is_wanted {
+            lists.listener = Some(bed.address());
+        }
+        is_wanted
+    }
+
     /// Dismisses the machines that slept since the last call, down to `keep` sleepers. Returns
     /// whether there are still more than that. The caller must [`look_again`](Self::look_again).
     pub fn dismiss_spare(&self, keep: usize) -> bool {
@@ -339,8 +371,13 @@ impl<P: Numbered> Idle<P> {
             let Some(bed) = lists.sleepers.pop_front() else { return false };
             // SAFETY: a sleeper that somebody else took off the list stays until it is unparked.
             let sleeper = unsafe { bed.as_ref() };
-            sleeper.dismissed.set(true);
             lists.never_needed -= 1;
+            if lists.listener == Some(sleeper.address()) {
+                // SAFETY: it is back before anybody has seen it gone.
+                unsafe { lists.sleepers.push_back(sleeper) };
+                continue;
+            }
+            sleeper.dismissed.set(true);
             self.count_out(&mut lists, sleeper, 0);
             drop(lists);
             // SAFETY: as above.
@@ -415,6 +452,11 @@ impl<P: Numbered> Idle<P> {
 }
 
 impl<P> Lists<P> {
+    /// Whether a timer or I/O could come with no sleeper waking for it.
+    fn overlooks(&self, outlook: &Outlook) -> bool {
+        self.misses(outlook.next_timer) || (outlook.awaits_io && self.listener.is_none())
+    }
+
     /// Whether no sleeper wakes in time for `timer`.
     fn misses(&self, timer: Time) -> bool {
         timer < self.timekeeper.map_or(Time::NEVER, |(_, alarm)| alarm)

@@ -2,8 +2,8 @@
 
 use std::cell::Cell;
 use std::marker::PhantomData;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64};
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, AtomicUsize};
 use std::{ptr, thread};
 
 use super::Scheduler;
@@ -46,6 +46,8 @@ pub struct Machine {
     pub alarm: SpinLock<Option<CpuAlarm>>,
     /// The monitor has sent a signal that has not arrived yet. Relaxed: the kernel orders it.
     pub signalled: AtomicBool,
+    /// Operations that the thread has submitted to a ring, and that would fail if it ended.
+    pub transfers: AtomicUsize,
     pub home: Home,
     pub bed: Node<Bed>,
 }
@@ -68,6 +70,7 @@ impl Machine {
             thread: AtomicI32::new(0),
             alarm: SpinLock::new(None),
             signalled: AtomicBool::new(false),
+            transfers: AtomicUsize::new(0),
             home: Home::default(),
             bed: Node::default(),
         }))
@@ -106,6 +109,12 @@ impl Machine {
 
     pub fn address(&'static self) -> usize {
         ptr::from_ref(self).expose_provenance()
+    }
+
+    /// The doorbell rings when this turns false.
+    pub fn has_transfers(&self) -> bool {
+        // Acquire pairs with the Release of each completion.
+        self.transfers.load(Acquire) != 0
     }
 
     pub fn is_announced(&self) -> bool {

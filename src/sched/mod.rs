@@ -9,6 +9,7 @@
 //! | [`processor`], [`pick`], [`steal`] | A P, the order of its turns, and finding work elsewhere |
 //! | [`run_queue`], [`global_queue`], [`sidelines`] | Where runnable goroutines wait |
 //! | [`waiter`], [`park`], [`alarm`] | Waiting and waking |
+//! | [`netpoll`] | Waiting for I/O, and looking for it |
 //! | [`idle`] | Sleeping Ms and idle Ps |
 //! | [`entered`], [`lease`] | Being inside the runtime, and losing a P while outside |
 //! | [`monitor`], [`preempt`], [`blocking`] | Taking Ps from Ms that block or hog |
@@ -32,6 +33,7 @@ mod lease;
 mod locals;
 mod machine;
 mod monitor;
+pub mod netpoll;
 mod on_stack;
 mod overflow;
 mod park;
@@ -73,6 +75,7 @@ use goroutine::{GoroutineRef, RECORDS, Runnable};
 use idle::{Idle, Outlook};
 use janitor::Janitor;
 pub use locals::{Locals, Lookup};
+use netpoll::Netpoll;
 pub use park::{Wakeup, sleep_until, yield_now};
 use processor::{Processor, Shared};
 use resize::Resizer;
@@ -158,10 +161,11 @@ impl Scheduler {
             shared_work: !self.global.is_empty() || !self.sidelines.is_empty(),
             local_work: false,
             next_timer: Time::NEVER,
+            awaits_io: Netpoll::is_active(),
         };
         for processor in self.processors() {
             outlook.next_timer = outlook.next_timer.min(processor.timers.earliest());
-            if !processor.queue.is_empty() {
+            if !processor.queue.is_empty() || (outlook.awaits_io && processor.has_neglected_io()) {
                 outlook.local_work = true;
                 outlook.shared_work |= processor.holder().is_none();
             }

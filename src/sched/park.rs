@@ -84,7 +84,7 @@ impl Entered {
         }
         let (inside, own) = match (&mut self.0, own) {
             (Some(inside), Some(own)) if !inside.machine().is_pinned() => (inside, own),
-            (inside, _) => return park_thread(inside.as_mut(), limit, publish, withdraw),
+            (inside, _) => return park_thread(inside.as_mut(), limit, publish, withdraw, block),
         };
         own.waiter.prepare(!limit.is_none());
         if !publish(&own.waiter, &own.place) {
@@ -99,6 +99,23 @@ impl Entered {
             withdraw(&own.place);
         }
         wakeup
+    }
+
+    /// As [`park`](Self::park), but always as a thread, which sleeps in `block` until the deadline
+    /// that it is given, or gives up earlier.
+    pub(super) fn park_thread_with(
+        &mut self,
+        limit: Limit<'_>,
+        publish: impl FnOnce(&Waiter, &Place) -> bool,
+        withdraw: impl FnOnce(&Place),
+        block: impl FnOnce(&Waiter, Time),
+    ) {
+        let publish = |waiter: &Waiter, place: &Place| {
+            // Giving up takes a claim, as a deadline does.
+            waiter.prepare(true);
+            publish(waiter, place)
+        };
+        park_thread(self.0.as_mut(), limit, publish, withdraw, block);
     }
 }
 
@@ -128,6 +145,7 @@ fn park_thread(
     limit: Limit<'_>,
     publish: impl FnOnce(&Waiter, &Place) -> bool,
     withdraw: impl FnOnce(&Place),
+    block: impl FnOnce(&Waiter, Time),
 ) -> Wakeup {
     let (waiter, place) = (Waiter::new(None), Place::default());
     waiter.prepare(!limit.is_none());
@@ -139,11 +157,7 @@ fn park_thread(
     }
     let subscription = limit.cancellation.map(|cancellation| cancellation.subscribe(&waiter));
     let deadline = if let Some(None) = subscription { Time::ZERO } else { limit.deadline };
-    let spin_until = deadline.min(Time::after(THREAD_SPIN));
-    while !waiter.is_woken() && !spin_until.has_passed() {
-        hint::spin_loop();
-    }
-    waiter.block_thread(deadline);
+    block(&waiter, deadline);
     drop(subscription);
     if waiter.has_timed_out() {
         withdraw(&place);
@@ -152,6 +166,14 @@ fn park_thread(
         inside.regain();
     }
     if waiter.has_timed_out() { Wakeup::TimedOut } else { Wakeup::Woken }
+}
+
+fn block(waiter: &Waiter, deadline: Time) {
+    let spin_until = deadline.min(Time::after(THREAD_SPIN));
+    while !waiter.is_woken() && !spin_until.has_passed() {
+        hint::spin_loop();
+    }
+    waiter.block_thread(deadline);
 }
 
 #[inline]

@@ -2,11 +2,12 @@
 //!
 //! Most turns go to run-next, or else to the front of the ring. Every 61st turn, and the first
 //! after each look by the monitor, is a *fair* one: it ends a chain of run-next turns, and lets in
-//! timers and the shared queues. So nothing starves, though the common turn reads no clock.
+//! timers, I/O and the shared queues. So nothing starves, though the common turn reads no clock.
 
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::goroutine::Runnable;
+use super::netpoll::Reach;
 use super::processor::Processor;
 use super::sidelines::WaitingThread;
 
@@ -93,6 +94,8 @@ impl Processor {
     fn fair_turn(&mut self) -> Option<Work> {
         let (scheduler, shared) = (self.scheduler, self.shared);
         self.fairness.turns_until_fair = TURNS_BETWEEN_FAIR;
+        let is_prompted = shared.pulse.attention.load(Relaxed);
+        let reach = if is_prompted { Reach::Everywhere } else { Reach::Nearby };
         shared.pulse.attention.store(false, Relaxed);
         if let Some(chained) = self.queue.take_next() {
             self.push(chained);
@@ -104,7 +107,7 @@ impl Processor {
             self.adopt_unattended();
         }
         let turn = shared.pulse.turn.get();
-        let urgent = if self.fairness.last_jump == turn { None } else { self.urgent() };
+        let urgent = if self.fairness.last_jump == turn { None } else { self.urgent(reach) };
         if urgent.is_some() {
             self.fairness.last_jump = turn + 1;
         }
@@ -114,11 +117,13 @@ impl Processor {
         urgent
     }
 
-    /// A thread that is back from a wait, or a goroutine whose timer is due.
-    fn urgent(&mut self) -> Option<Work> {
+    /// A thread that is back from a wait, or a goroutine whose timer is due or whose I/O is done.
+    fn urgent(&mut self, reach: Reach) -> Option<Work> {
         let shared = self.shared;
         let queued = shared.queue.len();
-        let woken = self.fire(&shared.timers);
+        let mut woken = [self.fire(&shared.timers), self.poll_io(reach)].into_iter().flatten();
+        let (woken, second) = (woken.next(), woken.next());
+        second.into_iter().for_each(|goroutine| self.push(goroutine));
         if shared.pulse.long_turn.load(Relaxed) == shared.pulse.turn.get() {
             self.fairness.grace = shared.queue.len().saturating_sub(queued);
         }
@@ -144,13 +149,13 @@ impl Processor {
     /// Work for a processor whose own queue is empty, short of stealing.
     pub fn refill(&mut self) -> Option<Work> {
         let scheduler = self.scheduler;
-        let work = self.urgent().or_else(|| {
+        let work = self.urgent(Reach::Nowhere).or_else(|| {
             if !scheduler.global.is_empty() {
                 scheduler
                     .global
                     .take_share(scheduler.idle.limit(), |goroutine| self.push(goroutine));
             }
-            self.queue.pop().map(Work::Run)
+            self.queue.pop().or_else(|| self.poll_io(Reach::Own)).map(Work::Run)
         });
         if !self.shared.queue.is_empty() {
             scheduler.idle.notify_local();

@@ -1,9 +1,12 @@
 //! What a machine does all its life: find a goroutine, run it, and sleep when there is none.
 
+use std::time::Duration;
+
 use super::entered::Pause;
 use super::goroutine::{GoroutineRef, RECORDS, Runnable};
 use super::idle::{Awakening, Bedtime};
 use super::machine::{Inside, Machine};
+use super::netpoll::{Events, Netpoll};
 use super::pick::Work;
 use super::sidelines::Line;
 use super::steal::{Search, Thief};
@@ -139,13 +142,15 @@ impl RunLoop {
         }
     }
 
-    /// Returns whether the thread may end. It may not while a goroutine could be tied to it.
+    /// Returns whether the thread may end. It may not while a goroutine could be tied to it, or
+    /// before the operations that it has submitted.
     #[cold]
     fn retire(&mut self) -> bool {
         let (machine, hosts) = (self.inside.machine(), &self.scheduler.hosts);
         machine.pins.set(0);
-        self.stand_aside(|| !machine.home.is_empty() && !hosts.is_out_of_threads());
-        machine.home.is_empty()
+        let is_needed = || !machine.home.is_empty() || machine.has_transfers();
+        self.stand_aside(|| is_needed() && !hosts.is_out_of_threads());
+        !is_needed()
     }
 
     fn search(&mut self) -> Search {
@@ -176,17 +181,26 @@ impl RunLoop {
             self.stand_aside(|| machine.is_closed_to(true, false));
             return true;
         }
+        scheduler.submit_neglected_io(machine);
         let bedtime =
             Bedtime { processor: self.inside.vacate(), was_spinning: self.spinning, doze_until };
         let began = Time::now();
-        let awakening = scheduler.idle.sleep(&machine.bed, bedtime, || {
+        let look = || {
             if machine.home.has_mail() {
                 scheduler.idle.call(&machine.bed);
             }
             scheduler.outlook()
+        };
+        let (mut events, mut has_listened) = (Events::default(), false);
+        let awakening = scheduler.idle.sleep(&machine.bed, bedtime, look, |parker, alarm| {
+            has_listened = true;
+            Netpoll::listen(parker, alarm, &mut events)
         });
+        self.inside.deliver_io(&events);
         if doze_until == Time::NEVER {
-            self.thief.slept(Time::now() - began);
+            // Spinning for the next request would keep a server's core busy at any load.
+            let is_for_io = has_listened && awakening == Awakening::Alarm;
+            self.thief.slept(if is_for_io { Duration::MAX } else { Time::now() - began });
         }
         self.spinning = awakening != Awakening::Dismissed;
         self.spinning || !self.retire()

@@ -13,7 +13,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use crate::base::list::{List, Node};
 use crate::base::parker::Parker;
 use crate::sys::clock::Time;
-use crate::sys::sync::{AtomicBool, Cell};
+use crate::sys::sync::{AtomicBool, Bell, Cell};
 
 /// A goroutine `G`, or a thread, that waits.
 pub struct Waiter<G> {
@@ -78,6 +78,13 @@ impl<G: Copy> Waiter<G> {
         // Having lost the claim, we wait for its winner, who may be writing to our slot.
         if !self.parker.park_until(deadline) && self.time_out().is_none() {
             self.parker.park();
+        }
+    }
+
+    /// The same, asleep in `wait`. If that ends by itself, it counts as the deadline.
+    pub fn block_thread_with(&self, bell: Bell, wait: impl FnOnce()) {
+        if !self.parker.park_with(bell, wait) {
+            self.block_thread(Time::ZERO);
         }
     }
 }

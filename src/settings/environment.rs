@@ -7,7 +7,7 @@ use std::error::Error;
 use std::ffi::{OsStr, OsString};
 use std::{env, fmt};
 
-use super::MAX_PROCS;
+use super::{IoBackend, MAX_PROCS};
 use crate::stack::MAX_LIMIT as MAX_STACK_SIZE;
 
 #[cfg(test)]
@@ -21,6 +21,8 @@ const STACK_SIZE: Variable = Variable {
     accepts: "a size above 0 and at most 1 GiB, such as `1048576`, `512k` or `1.5 MiB`",
 };
 
+const IO: Variable = Variable { name: "GORO_IO", accepts: "`uring` or `epoll`" };
+
 /// The number of processors that `GOMAXPROCS` asks for.
 pub fn procs() -> Result<Option<usize>, Invalid> {
     parse_procs(&PROCS.read()?)
@@ -29,6 +31,17 @@ pub fn procs() -> Result<Option<usize>, Invalid> {
 /// The stack limit in bytes that `GORO_STACK_SIZE` asks for.
 pub fn stack_size() -> Result<Option<usize>, Invalid> {
     parse_stack_size(&STACK_SIZE.read()?)
+}
+
+/// The back end that `GORO_IO` asks for.
+pub fn io_backend() -> Result<Option<IoBackend>, Invalid> {
+    let text = IO.read()?;
+    match text.trim().to_ascii_lowercase().as_str() {
+        "" => Ok(None),
+        "uring" | "io_uring" => Ok(Some(IoBackend::Uring)),
+        "epoll" => Ok(Some(IoBackend::Epoll)),
+        _ => Err(IO.invalid(text)),
+    }
 }
 
 /// Parses a value of `GOMAXPROCS`. `auto` gives the default.

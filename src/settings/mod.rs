@@ -2,6 +2,7 @@
 
 pub mod environment;
 
+use std::fmt;
 use std::io::{self, Write};
 use std::time::Duration;
 
@@ -9,6 +10,24 @@ use crate::stack::{DEFAULT_LIMIT, SizeClass};
 use environment::Invalid;
 
 pub const MAX_PROCS: usize = 1024;
+
+/// How goroutines wait for I/O. See [`io_backend`](crate::runtime::io_backend).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum IoBackend {
+    /// One io_uring for each processor, for sockets, pipes and files.
+    Uring,
+    /// One epoll set, for sockets and pipes. Calls on files hand off their processor.
+    Epoll,
+}
+
+impl fmt::Display for IoBackend {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(match self {
+            Self::Uring => "io_uring",
+            Self::Epoll => "epoll",
+        })
+    }
+}
 
 #[derive(Clone, Copy)]
 pub struct Settings {
@@ -18,6 +37,8 @@ pub struct Settings {
     pub time_slice: Duration,
     pub max_threads: usize,
     pub abort_on_panic: bool,
+    /// `None` takes io_uring where it works.
+    pub io_backend: Option<IoBackend>,
 }
 
 impl Settings {
@@ -33,6 +54,7 @@ impl Settings {
             time_slice: Duration::from_millis(10),
             max_threads: 10_000,
             abort_on_panic: false,
+            io_backend: environment::io_backend().map_err(complain).unwrap_or_default(),
         }
     }
 

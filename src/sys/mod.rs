@@ -2,11 +2,13 @@
 
 pub mod backoff;
 pub mod barrier;
+pub mod bell;
 #[path = "../../arch/clean_call.rs"]
 pub mod clean_call;
 pub mod clock;
 pub mod cpu_alarm;
 pub mod cpus;
+pub mod descriptor;
 pub mod fatal;
 pub mod futex;
 pub mod memory;

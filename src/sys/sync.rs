@@ -8,6 +8,7 @@ pub use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicU
 
 pub use super::backoff::{Backoff, spin_briefly};
 pub use super::barrier::{heavy_fence, light_fence};
+pub use super::bell::Bell;
 pub use super::futex::{futex_wait, futex_wake};
 
 /// [`std::cell::UnsafeCell`], in the shape that lets loom see each access.

@@ -7,9 +7,10 @@ use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::base::list::Node;
+use crate::base::parker::Parker;
 use crate::sched::idle::{Awakening, Bedtime, Idle, Numbered, Outlook};
 use crate::sys::clock::Time;
-use crate::sys::sync::{AtomicU64, AtomicUsize};
+use crate::sys::sync::{AtomicBool, AtomicU64, AtomicUsize, Bell};
 use crate::{check, spawn};
 
 struct Processor(usize);
@@ -26,10 +27,28 @@ struct World {
     shared_jobs: AtomicUsize,
     local_jobs: AtomicUsize,
     timer: AtomicU64,
+    /// `None` while nobody waits for I/O, which spares the other models these steps.
+    poller: Option<Poller>,
+}
+
+/// One bell stands for the poller's own and for the descriptors that it watches.
+struct Poller {
+    bell: Bell,
+    has_event: AtomicBool,
+    has_listener: AtomicBool,
 }
 
 impl World {
     fn new(processors: usize) -> Rc<Self> {
+        Self::with_poller(processors, None)
+    }
+
+    fn awaiting_io(processors: usize) -> Rc<Self> {
+        let [has_event, has_listener] = [false; 2].map(AtomicBool::new);
+        Self::with_poller(processors, Some(Poller { bell: Bell::new(), has_event, has_listener }))
+    }
+
+    fn with_poller(processors: usize, poller: Option<Poller>) -> Rc<Self> {
         let idle = Idle::new(processors);
         idle.set_limit(processors);
         (0..processors).for_each(|index| idle.add(Processor(index)));
@@ -38,6 +57,7 @@ impl World {
             shared_jobs: AtomicUsize::new(0),
             local_jobs: AtomicUsize::new(0),
             timer: AtomicU64::new(Time::NEVER.0),
+            poller,
         })
     }
 
@@ -46,6 +66,7 @@ impl World {
             shared_work: self.shared_jobs.load(Relaxed) > 0,
             local_work: self.local_jobs.load(Relaxed) > 0,
             next_timer: Time(self.timer.load(Relaxed)),
+            awaits_io: self.poller.is_some(),
         }
     }
 
@@ -58,12 +79,33 @@ impl World {
         self.idle.notify_shared();
     }
 
+    /// The kernel tells nobody but a listener.
+    fn finish_io(&self) {
+        let poller = self.poller.as_ref().unwrap();
+        poller.has_event.store(true, Relaxed);
+        poller.bell.ring();
+    }
+
+    fn listen(&self, parker: &Parker, alarm: Time) -> bool {
+        let poller = self.poller.as_ref().unwrap();
+        assert!(!poller.has_listener.swap(true, Relaxed), "there are two listeners");
+        let has_token = parker.park_with(poller.bell, || {
+            // An event stays in the set until somebody takes it.
+            if !poller.has_event.load(Relaxed) {
+                poller.bell.wait(alarm);
+            }
+        });
+        poller.has_listener.store(false, Relaxed);
+        has_token
+    }
+
     fn take_job(&self) -> bool {
         let take = |jobs: &AtomicUsize| jobs.fetch_update(Relaxed, Relaxed, |n| n.checked_sub(1));
         let fire = |timer| (timer == Time::SOON.0).then_some(Time::NEVER.0);
         take(&self.shared_jobs).is_ok()
             || take(&self.local_jobs).is_ok()
             || self.timer.fetch_update(Relaxed, Relaxed, fire).is_ok()
+            || self.poller.as_ref().is_some_and(|poller| poller.has_event.swap(false, Relaxed))
     }
 
     /// A machine that has just failed to find work.
@@ -80,7 +122,8 @@ impl World {
     /// The run loop, from going to sleep until it has a job. `None` if it is dismissed first.
     fn run(&self, mut bedtime: Bedtime<Processor>) -> Option<Processor> {
         let bed = Node::default();
-        while self.idle.sleep(&bed, bedtime, || self.outlook()) != Awakening::Dismissed {
+        let listen = |parker: &Parker, alarm| self.listen(parker, alarm);
+        while self.idle.sleep(&bed, bedtime, || self.outlook(), listen) != Awakening::Dismissed {
             let processor = self.idle.acquire(None);
             if processor.is_some() && self.take_job() {
                 self.idle.stop_spinning(|| self.outlook());
@@ -333,5 +376,66 @@ fn a_processor_that_is_freed_as_the_limit_falls_is_not_used_again() {
         assert_eq!(processor.as_ref().unwrap().index(), 0);
         assert!(world.idle.is_within_limit());
         world.assert_settled([processor]);
+    });
+}
+
+#[test]
+fn a_listener_is_woken_for_other_work() {
+    check(3, || {
+        let world = World::awaiting_io(1);
+        let machine = spawn(&world, World::run_new);
+        world.inject();
+        world.assert_settled([machine.join().unwrap()]);
+    });
+}
+
+#[test]
+fn io_gets_a_listener_once_there_is_a_processor_for_it() {
+    check(3, || {
+        let world = World::awaiting_io(1);
+        let processor = world.idle.acquire(None).unwrap();
+        let machine = spawn(&world, World::run_new);
+        world.idle.release(processor);
+        world.look_again();
+        world.finish_io();
+        world.assert_settled([machine.join().unwrap()]);
+    });
+}
+
+#[test]
+fn a_listener_that_is_called_away_is_replaced_by_the_next_look_of_the_monitor() {
+    check(1, || {
+        let world = World::awaiting_io(2);
+        let machines =
+            [(); 2].map(|()| spawn(&world, |world| (world.run_new(), world.look_again()).0));
+        world.inject();
+        world.finish_io();
+        world.assert_settled(machines.map(|machine| machine.join().unwrap()));
+    });
+}
+
+#[test]
+fn a_spinner_that_leaves_every_processor_idle_leaves_a_listener() {
+    check(3, || {
+        let world = World::awaiting_io(1);
+        let spinner = world.spinner();
+        let machine = spawn(&world, World::run_new);
+        world.idle.release(spinner.processor.unwrap());
+        world.idle.stop_spinning(|| world.outlook());
+        world.finish_io();
+        world.assert_settled([machine.join().unwrap()]);
+    });
+}
+
+#[test]
+fn dismissal_leaves_a_listener() {
+    check(2, || {
+        let world = World::awaiting_io(1);
+        let machine = spawn(&world, |world| world.run_new().or_else(|| world.supply()));
+        world.idle.dismiss_spare(0);
+        world.idle.dismiss_spare(0);
+        world.look_again();
+        world.finish_io();
+        world.assert_settled([machine.join().unwrap()]);
     });
 }

@@ -14,6 +14,7 @@ use std::{io, thread};
 
 use watch::Watch;
 
+use super::netpoll::Netpoll;
 use super::{MAX_PROCS, Scheduler};
 use crate::sys::clock::Time;
 use crate::sys::thread::{request_short_slices, spawn};
@@ -115,10 +116,10 @@ impl Monitor {
         let scheduler = self.scheduler;
         let now = Time::now();
         let mut waiting = scheduler.global.batches() + scheduler.sidelines.long_runners();
-        let mut urgent = scheduler.sidelines.returning();
+        let mut urgent = scheduler.sidelines.returning() + usize::from(Netpoll::has_events());
         for unheld in scheduler.processors().filter(|processor| processor.holder().is_none()) {
             waiting += usize::from(!unheld.queue.is_empty());
-            urgent += usize::from(unheld.timers.earliest() <= now);
+            urgent += usize::from(unheld.timers.earliest() <= now || unheld.has_unsubmitted_io());
         }
         Round {
             scheduler,

@@ -10,7 +10,7 @@ use crate::sched::machine::Machine;
 use crate::sched::processor::Shared;
 use crate::sys::clock::Time;
 
-/// How long a turn may go on while a goroutine that a timer has woken waits.
+/// How long a turn may go on while a goroutine that a timer or I/O has woken waits.
 const URGENT_SLICE: Duration = Duration::from_millis(1);
 /// The part of a slice that a goroutine gets, on top, to give way by itself.
 const GRACE_DIVISOR: u32 = 8;
@@ -145,7 +145,8 @@ impl Watch {
             let is_ending = ran >= slice - slice / GRACE_DIVISOR;
             mem::replace(waiters, waiters.saturating_sub(usize::from(is_ending))) > 0
         };
-        if processor.timers.earliest() <= round.now || serve(&mut round.urgent, short) {
+        let is_due = processor.timers.earliest() <= round.now || processor.has_unsubmitted_io();
+        if is_due || serve(&mut round.urgent, short) {
             Some(short)
         } else {
             (!processor.queue.is_empty() || serve(&mut round.waiting, whole)).then_some(whole)

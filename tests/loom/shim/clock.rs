@@ -4,6 +4,7 @@
 pub struct Time(pub u64);
 
 impl Time {
+    pub const ZERO: Self = Self(0);
     /// Comes at any point of a model.
     pub const SOON: Self = Self(1);
     /// Comes after the model has ended, so it cannot make up for a lost wake-up.

@@ -241,11 +241,13 @@ struct Futex {
 thread_local! {
     /// By address, as in the kernel, so that a word can be woken after it is gone.
     static FUTEXES: RefCell<BTreeMap<usize, Rc<Futex>>> = RefCell::default();
+    static BELL: RefCell<Option<Rc<(Mutex<bool>, Condvar)>>> = RefCell::default();
 }
 
 /// Loom's objects last for one run of a model.
 pub fn forget_futexes() {
     FUTEXES.take();
+    BELL.take();
 }
 
 fn futex(word: *const AtomicU32) -> Rc<Futex> {
@@ -280,4 +282,44 @@ pub(crate) use const_unless_loom;
 
 pub fn spin_briefly(mut attempt: impl FnMut() -> bool) -> bool {
     attempt()
+}
+
+/// A model's one bell. As on an edge-triggered eventfd, a ring ends one wait, now or later.
+#[derive(Clone, Copy)]
+pub struct Bell;
+
+impl Bell {
+    pub fn new() -> Self {
+        BELL.set(Some(Rc::default()));
+        Self
+    }
+
+    pub fn number(self) -> u32 {
+        0
+    }
+
+    /// # Safety
+    ///
+    /// Only in name, to match the real one.
+    pub unsafe fn from_number(number: u32) -> Self {
+        assert_eq!(number, 0);
+        Self
+    }
+
+    pub fn ring(self) {
+        let (has_rung, sleepers) = &*BELL.with_borrow(Option::clone).unwrap();
+        *has_rung.lock().unwrap() = true;
+        sleepers.notify_one();
+    }
+
+    pub fn wait(self, deadline: Time) {
+        if deadline <= Time::SOON {
+            return loom::thread::yield_now();
+        }
+        let (has_rung, sleepers) = &*BELL.with_borrow(Option::clone).unwrap();
+        let mut has_rung = has_rung.lock().unwrap();
+        while !mem::take(&mut *has_rung) {
+            has_rung = sleepers.wait(has_rung).unwrap();
+        }
+    }
 }

@@ -1,0 +1,293 @@
+//! Waiting for a descriptor to become ready.
+//!
+//! A caller reads the count of [`edges`](Watch::edges), makes its system call, and if that would
+//! block, waits unless the count has moved on. Each edge wakes all who wait in its direction, and
+//! they try again. The kernel never holds a caller's buffer, so a wait can end at any moment, and
+//! neither a byte nor a descriptor is ever on its way to somebody who has left.
+//!
+//! With epoll, a descriptor joins the set at its first wait and stays. With io_uring, each wait
+//! needs a poll, which stays armed for the next waiter if this one gives up. A caller that keeps
+//! its thread uses neither, and polls the descriptor itself.
+
+use std::io;
+use std::os::fd::BorrowedFd;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::time::Duration;
+use std::{mem, ptr};
+
+use crossbeam_queue::SegQueue;
+
+use super::{NETPOLL, Netpoll, Token, for_caller, reap, waking};
+use crate::base::spin::{SpinGuard, SpinLock};
+use crate::poll::{self, BATCH, Direction, Event, Ring};
+use crate::sched::entered::Entered;
+use crate::sched::{Claim, Limit, Place, WaitQueue, WaitReason, Waiter, enter, enter_switchable};
+use crate::sys::backoff::Backoff;
+use crate::sys::bell::Bell;
+use crate::sys::clock::Time;
+
+/// How often a thread that could get no bell looks whether it has been woken.
+const LOOK_WITHOUT_BELL: Duration = Duration::from_millis(20);
+/// How long a close waits for a thread that cannot be interrupted to let go of a poll.
+const LONGEST_RELEASE: Duration = Duration::from_secs(1);
+
+// Used only inside the runtime, since a stopped thread would hold up the others.
+static FREE_RECORDS: SegQueue<&'static Record> = SegQueue::new();
+static FREE_BELLS: SegQueue<Bell> = SegQueue::new();
+
+/// Those who wait for one descriptor. Every call must be given that same descriptor.
+pub struct Watch(&'static Record);
+
+/// The atomics are written under the lock.
+#[derive(Default)]
+pub struct Record {
+    state: SpinLock<State>,
+    /// Relaxed: a stale count only makes a wait return at once.
+    edges: [AtomicU32; 2],
+    /// Relaxed: the edge that sets it also wakes whoever acted on the old value.
+    is_irregular: AtomicBool,
+    /// Release pairs with Acquire, so that a call which fails because of a close sees why.
+    is_closed: AtomicBool,
+}
+
+#[derive(Default)]
+struct State {
+    goroutines: [WaitQueue; 2],
+    /// Only a close wakes these.
+    threads: WaitQueue,
+    /// Where a poll is armed.
+    polls: [Option<&'static Ring>; 2],
+    in_set: [bool; 2],
+    is_counted: bool,
+    /// The watch is gone, and the last poll to complete frees the record.
+    is_abandoned: bool,
+}
+
+impl Watch {
+    pub fn new() -> Self {
+        let _entered = enter();
+        Self(FREE_RECORDS.pop().unwrap_or_else(|| Box::leak(Box::default())))
+    }
+
+    #[inline]
+    pub fn edges(&self, direction: Direction) -> u32 {
+        self.0.edges[direction as usize].load(Relaxed)
+    }
+
+    /// Whether something may be left to report, with no edge to come, after a read that fell short.
+    #[inline]
+    pub fn is_irregular(&self) -> bool {
+        self.0.is_irregular.load(Relaxed)
+    }
+
+    #[inline]
+    pub fn is_closed(&self) -> bool {
+        self.0.is_closed.load(Acquire)
+    }
+
+    /// Waits for an edge after the `seen`th, a close or `limit`. May return for no reason.
+    #[inline(always)]
+    #[track_caller]
+    pub fn wait(
+        &self,
+        fd: BorrowedFd<'_>,
+        direction: Direction,
+        seen: u32,
+        limit: Limit<'_>,
+    ) -> io::Result<()> {
+        let netpoll = for_caller();
+        let mut entered = enter_switchable();
+        let mut state = self.0.state.lock();
+        if self.is_closed() || self.edges(direction) != seen {
+            return Ok(());
+        }
+        let (Some(netpoll), Some(processor)) = (netpoll, entered.processor()) else {
+            Self::wait_as_thread(&mut entered, state, fd, direction, limit);
+            return Ok(());
+        };
+        self.arm(&mut state, netpoll, netpoll.ring_for(processor.shared), fd, direction)?;
+        let reason = match direction {
+            Direction::Read => WaitReason::Readable,
+            Direction::Write => WaitReason::Writable,
+        };
+        let side = direction as usize;
+        entered.wait_in(state, |state| &mut state.goroutines[side], ptr::null_mut(), reason, limit);
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn arm(
+        &self,
+        state: &mut State,
+        netpoll: &Netpoll,
+        ring: Option<&'static Ring>,
+        fd: BorrowedFd<'_>,
+        direction: Direction,
+    ) -> io::Result<()> {
+        let side = direction as usize;
+        if !mem::replace(&mut state.is_counted, true) {
+            netpoll.interests.fetch_add(1, Relaxed);
+        }
+        if state.polls[side].is_some() || state.in_set[side] {
+            return Ok(());
+        }
+        if let Some(ring) = ring {
+            ring.poll(fd, direction, Token::Poll(self.0, direction).encode());
+            state.polls[side] = Some(ring);
+        } else {
+            let mut wanted = state.in_set;
+            wanted[side] = true;
+            netpoll.set.watch(fd, wanted, Token::Edge(self.0).encode())?;
+            state.in_set = wanted;
+        }
+        Ok(())
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn wait_as_thread(
+        entered: &mut Entered,
+        mut state: SpinGuard<'_, State>,
+        fd: BorrowedFd<'_>,
+        direction: Direction,
+        limit: Limit<'_>,
+    ) {
+        let lock = state.source();
+        let publish = move |waiter: &Waiter, place: &Place| {
+            // SAFETY: both stay until we are woken through the place or have withdrawn it.
+            unsafe { state.threads.push(place, waiter, ptr::null_mut()) };
+            true
+        };
+        // SAFETY: that is the queue it was pushed to, and the wait is over.
+        let withdraw = |place: &Place| unsafe { lock.lock().threads.remove(place) };
+        entered.park_thread_with(limit, publish, withdraw, |waiter, deadline| {
+            let Some(bell) = FREE_BELLS.pop().or_else(|| Bell::new().ok()) else {
+                poll::wait_for_any([(fd, direction)], deadline.min(Time::after(LOOK_WITHOUT_BELL)));
+                return waiter.block_thread(Time::ZERO);
+            };
+            waiter.block_thread_with(bell, || {
+                let fds = [(fd, direction), (bell.fd(), Direction::Read)];
+                if let [_, true] = poll::wait_for_any(fds, deadline) {
+                    bell.silence();
+                }
+            });
+            FREE_BELLS.push(bell);
+        });
+    }
+
+    /// Ends every wait, now and in future. Returns whether it is the first to.
+    pub fn close(&self) -> bool {
+        let mut entered = enter();
+        let mut state = self.0.state.lock();
+        if self.is_closed() {
+            return false;
+        }
+        self.0.is_closed.store(true, Release);
+        let [readers, writers] = state.goroutines.each_mut().map(WaitQueue::claim_all);
+        let (threads, polls) = (state.threads.claim_all(), state.polls);
+        drop(state);
+        entered.wake_all(readers.chain(writers).chain(threads));
+        self.cancel(polls);
+        true
+    }
+
+    fn cancel(&self, polls: [Option<&Ring>; 2]) {
+        for (ring, direction) in polls.into_iter().zip(Direction::BOTH) {
+            let token = Token::Poll(self.0, direction).encode();
+            ring.into_iter().for_each(|ring| ring.cancel_poll(token));
+        }
+    }
+
+    /// After a close, waits until no poll keeps the file open, so that its address can be bound
+    /// again at once. The caller stays on its thread.
+    pub fn await_release(&self) {
+        let polls = || self.read(|state| state.polls);
+        let armed = polls();
+        if armed.iter().all(Option::is_none) {
+            return;
+        }
+        let (give_up, mut backoff) = (Time::after(LONGEST_RELEASE), Backoff::default());
+        while let Some(ring) = polls().into_iter().flatten().next()
+            && !give_up.has_passed()
+        {
+            let mut entered = enter();
+            reap(ring, BATCH, &mut waking(|goroutine| entered.ready(goroutine)));
+            drop(entered);
+            backoff.snooze();
+        }
+        // The kernel posts a completion and then lets go of the file, under a lock that any
+        // submission takes.
+        let _entered = enter();
+        self.cancel(armed);
+    }
+
+    fn read<R>(&self, read: impl FnOnce(&State) -> R) -> R {
+        let _entered = enter();
+        read(&self.0.state.lock())
+    }
+
+    /// After a close, for a file that stays open.
+    pub fn leave_set(&self, fd: BorrowedFd<'_>) {
+        let in_set = self.read(|state| state.in_set);
+        if let Some(netpoll) = NETPOLL.get().filter(|_| in_set.contains(&true)) {
+            netpoll.set.forget(fd);
+        }
+    }
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        if !self.is_closed() {
+            self.close();
+        }
+        let _entered = enter();
+        let mut state = self.0.state.lock();
+        state.is_abandoned = true;
+        self.0.free_if_unused(state);
+    }
+}
+
+impl Record {
+    pub(super) fn on_edge(&self, event: Event, wake: &mut impl FnMut(Claim)) {
+        let mut state = self.state.lock();
+        if event.is_irregular() && state.is_counted {
+            self.is_irregular.store(true, Relaxed);
+        }
+        let claims = Direction::BOTH
+            .map(|direction| event.concerns(direction).then(|| self.edge(&mut state, direction)));
+        drop(state);
+        claims.into_iter().flatten().flatten().for_each(wake);
+    }
+
+    /// A poll that was cancelled or failed counts too: whoever still waits makes another.
+    pub(super) fn on_poll(&'static self, direction: Direction, wake: &mut impl FnMut(Claim)) {
+        let mut state = self.state.lock();
+        state.polls[direction as usize] = None;
+        let claims = self.edge(&mut state, direction);
+        self.free_if_unused(state);
+        claims.for_each(wake);
+    }
+
+    #[inline]
+    fn edge(&self, state: &mut State, direction: Direction) -> impl Iterator<Item = Claim> + use<> {
+        let edges = &self.edges[direction as usize];
+        edges.store(edges.load(Relaxed).wrapping_add(1), Relaxed);
+        state.goroutines[direction as usize].claim_all()
+    }
+
+    #[inline]
+    fn free_if_unused(&'static self, mut state: SpinGuard<'_, State>) {
+        if !state.is_abandoned || state.polls.iter().any(Option::is_some) {
+            return;
+        }
+        if let Some(netpoll) = NETPOLL.get().filter(|_| state.is_counted) {
+            netpoll.interests.fetch_sub(1, Relaxed);
+        }
+        *state = State::default();
+        self.is_irregular.store(false, Relaxed);
+        self.is_closed.store(false, Relaxed);
+        drop(state);
+        FREE_RECORDS.push(self);
+    }
+}
