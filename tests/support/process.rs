@@ -56,25 +56,33 @@ pub fn refuse_guard_markers() {
     // Both architectures are little-endian, so this is the lower half of the third argument.
     const ADVICE: usize = offset_of!(seccomp_data, args) + 2 * size_of::<u64>();
 
+    let call = (offset_of!(seccomp_data, nr), libc::SYS_madvise as u32);
+    refuse(&[call, (ADVICE, MADV_GUARD_INSTALL)], Errno::EINVAL);
+    // SAFETY: the range is empty.
+    let probe = unsafe { libc::madvise(ptr::null_mut(), 0, MADV_GUARD_INSTALL as i32) };
+    assert_eq!(Errno::result(probe), Err(Errno::EINVAL), "the filter should be in force");
+}
+
+/// Has a system call fail, for this thread and those that it starts.
+pub fn refuse_call(number: libc::c_long, errno: Errno) {
+    refuse(&[(offset_of!(seccomp_data, nr), number as u32)], errno);
+}
+
+/// Fails the calls whose `seccomp_data` has each of these words at its offset.
+fn refuse(words: &[(usize, u32)], errno: Errno) {
     let instruction = |code: u32, k, jf| sock_filter { code: code as u16, jt: 0, jf, k };
-    let load = |offset| instruction(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, offset as u32, 0);
-    let skip_unless = |value, skipped| instruction(libc::BPF_JMP | libc::BPF_JEQ, value, skipped);
-    let answer = |verdict| instruction(libc::BPF_RET, verdict, 0);
-    let mut filter = [
-        load(offset_of!(seccomp_data, nr)),
-        skip_unless(libc::SYS_madvise as u32, 3),
-        load(ADVICE),
-        skip_unless(MADV_GUARD_INSTALL, 1),
-        answer(libc::SECCOMP_RET_ERRNO | libc::EINVAL as u32),
-        answer(libc::SECCOMP_RET_ALLOW),
-    ];
+    let mut filter = Vec::new();
+    for (index, &(offset, word)) in words.iter().enumerate() {
+        let to_last = 2 * (words.len() - index) as u8 - 1;
+        filter.push(instruction(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, offset as u32, 0));
+        filter.push(instruction(libc::BPF_JMP | libc::BPF_JEQ, word, to_last));
+    }
+    let verdicts = [libc::SECCOMP_RET_ERRNO | errno as u32, libc::SECCOMP_RET_ALLOW];
+    filter.extend(verdicts.map(|verdict| instruction(libc::BPF_RET, verdict, 0)));
     let program = sock_fprog { len: filter.len() as u16, filter: filter.as_mut_ptr() };
 
     prctl::set_no_new_privs().unwrap();
     let mode = libc::c_ulong::from(libc::SECCOMP_MODE_FILTER);
     // SAFETY: the kernel only copies the program, which outlives the call.
     Errno::result(unsafe { libc::prctl(libc::PR_SET_SECCOMP, mode, &raw const program) }).unwrap();
-    // SAFETY: the range is empty.
-    let probe = unsafe { libc::madvise(ptr::null_mut(), 0, MADV_GUARD_INSTALL as i32) };
-    assert_eq!(Errno::result(probe), Err(Errno::EINVAL), "the filter should be in force");
 }
