@@ -37,6 +37,10 @@ var workloads = map[string]workload{
 	"pipeline":           pipeline,
 	"workers":            workers,
 	"yield":              yields,
+	"pread":              pread,
+	"serve-echo":         serveEcho,
+	"serve-http":         serveHTTP,
+	"serve-udp":          serveUDP,
 	"hog":                hog,
 	"blocking":           blocking,
 	"blocking-announced": blocking, // Go announces every system call itself.

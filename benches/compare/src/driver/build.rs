@@ -34,21 +34,10 @@ fn build_go(binary: &Path) -> Result<()> {
 }
 
 fn build_rust(runtime: Runtime, binary: &Path) -> Result<()> {
-    let source = if runtime.is_goro() {
-        Runtime::Goro
-    } else {
-        runtime
-    };
+    let source = if runtime.is_goro() { Runtime::Goro } else { runtime };
     let target = format!("on-{}", source.name());
     run(Command::new(env!("CARGO"))
-        .args([
-            "build",
-            "--release",
-            "--bin",
-            &target,
-            "--features",
-            runtime.name(),
-        ])
+        .args(["build", "--release", "--bin", &target, "--features", runtime.name()])
         .arg("--manifest-path")
         .arg(Path::new(PACKAGE_DIRECTORY).join("Cargo.toml")))?;
     // Cargo gives both builds of goro the same path.
@@ -58,10 +47,7 @@ fn build_rust(runtime: Runtime, binary: &Path) -> Result<()> {
 
 /// The driver is a release build of the same package, so Cargo puts the others beside it.
 fn release_directory() -> Result<PathBuf> {
-    ensure!(
-        !cfg!(debug_assertions),
-        "run the driver as `cargo compare`, or with --release"
-    );
+    ensure!(!cfg!(debug_assertions), "run the driver as `cargo compare`, or with --release");
     let mut directory = env::current_exe()?;
     directory.pop();
     Ok(directory)

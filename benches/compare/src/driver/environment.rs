@@ -22,16 +22,10 @@ pub fn describe(runtimes: &[Runtime]) -> String {
     versions.dedup();
     let machine = vec![
         cpu_model(),
-        thread::available_parallelism()
-            .ok()
-            .map(|count| format!("{count} CPUs available")),
+        thread::available_parallelism().ok().map(|count| format!("{count} CPUs available")),
         output_of("uname", &["-srm"]),
     ];
-    format!(
-        "- Machine: {}\n- Versions: {}",
-        list(machine),
-        list(versions)
-    )
+    format!("- Machine: {}\n- Versions: {}", list(machine), list(versions))
 }
 
 /// `None` if there is no working `go` on `PATH`.
@@ -41,12 +35,10 @@ pub fn go_version() -> Option<String> {
 
 fn goro_version() -> Option<String> {
     let version = crate_version("goro")?;
-    Some(
-        match output_of("git", &["describe", "--always", "--dirty"]) {
-            Some(commit) => format!("{version} ({commit})"),
-            None => version,
-        },
-    )
+    Some(match output_of("git", &["describe", "--always", "--dirty"]) {
+        Some(commit) => format!("{version} ({commit})"),
+        None => version,
+    })
 }
 
 fn crate_version(name: &str) -> Option<String> {
@@ -58,28 +50,16 @@ fn crate_version(name: &str) -> Option<String> {
 
 fn cpu_model() -> Option<String> {
     let cpu_info = fs::read_to_string("/proc/cpuinfo").ok()?;
-    let line = cpu_info
-        .lines()
-        .find(|line| line.starts_with("model name"))?;
+    let line = cpu_info.lines().find(|line| line.starts_with("model name"))?;
     Some(line.split_once(':')?.1.trim().to_owned())
 }
 
 fn output_of(program: &str, arguments: &[&str]) -> Option<String> {
-    let output = Command::new(program)
-        .args(arguments)
-        .current_dir(PACKAGE_DIRECTORY)
-        .output()
-        .ok()?;
-    output
-        .status
-        .success()
-        .then(|| String::from_utf8_lossy(&output.stdout).trim().to_owned())
+    let output =
+        Command::new(program).args(arguments).current_dir(PACKAGE_DIRECTORY).output().ok()?;
+    output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim().to_owned())
 }
 
 fn list(items: Vec<Option<String>>) -> String {
-    items
-        .into_iter()
-        .flatten()
-        .collect::<Vec<String>>()
-        .join(", ")
+    items.into_iter().flatten().collect::<Vec<String>>().join(", ")
 }

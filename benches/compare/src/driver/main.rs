@@ -2,6 +2,7 @@
 
 mod build;
 mod environment;
+mod load;
 mod options;
 mod report;
 mod rounds;
@@ -22,10 +23,7 @@ fn main() -> Result<()> {
         eprintln!("skipping Go: there is no working `go` on PATH");
         runtimes.retain(|&runtime| runtime != Runtime::Go);
     }
-    ensure!(
-        !runtimes.is_empty(),
-        "no runtime is left to run the chosen workloads"
-    );
+    ensure!(!runtimes.is_empty(), "no runtime is left to run the chosen workloads");
     for &runtime in &runtimes {
         build::build(runtime)?;
     }
@@ -34,9 +32,6 @@ fn main() -> Result<()> {
     println!("{}\n", environment::describe(&runtimes));
     println!("{}\n", report::legend(&options, &contests));
     println!("{}", report::table(&contests, &runtimes));
-    ensure!(
-        !contests.iter().any(|contest| contest.goro_failed()),
-        "goro failed a workload"
-    );
+    ensure!(!contests.iter().any(|contest| contest.goro_failed()), "goro failed a workload");
     Ok(())
 }

@@ -15,10 +15,7 @@ pub fn legend(options: &Options, contests: &[Contest]) -> String {
         options.rounds, options.scale
     );
     let has_single_sample = |contest: &Contest| {
-        contest
-            .entrants
-            .iter()
-            .any(|entrant| contest.workload.is_sampled_once_on(entrant.runtime))
+        contest.entrants.iter().any(|entrant| contest.workload.is_sampled_once_on(entrant.runtime))
     };
     if contests.iter().any(has_single_sample) {
         legend += &format!(" {SINGLE_SAMPLE_MARK} marks a single sample.");
@@ -33,11 +30,7 @@ pub fn table(contests: &[Contest], runtimes: &[Runtime]) -> String {
     for same_workload in contests.chunk_by(|left, right| left.workload.name == right.workload.name)
     {
         for figure in 0..same_workload[0].workload.units.len() {
-            rows.extend(
-                same_workload
-                    .iter()
-                    .map(|contest| row(contest, figure, runtimes, goro)),
-            );
+            rows.extend(same_workload.iter().map(|contest| row(contest, figure, runtimes, goro)));
         }
     }
     align(&rows)
@@ -54,15 +47,9 @@ fn header(runtimes: &[Runtime], goro: Option<Runtime>) -> Row {
 
 fn row(contest: &Contest, figure: usize, runtimes: &[Runtime], goro: Option<Runtime>) -> Row {
     let workload = contest.workload;
-    let mut row = vec![
-        format!("{}, {}", workload.name, workload.units[figure]),
-        contest.procs.to_string(),
-    ];
-    row.extend(
-        runtimes
-            .iter()
-            .map(|&runtime| median_cell(contest, figure, runtime)),
-    );
+    let mut row =
+        vec![format!("{}, {}", workload.name, workload.units[figure]), contest.procs.to_string()];
+    row.extend(runtimes.iter().map(|&runtime| median_cell(contest, figure, runtime)));
     if let Some(goro) = goro {
         row.extend(ratio_cells(contest, figure, goro));
     }
@@ -70,10 +57,7 @@ fn row(contest: &Contest, figure: usize, runtimes: &[Runtime], goro: Option<Runt
 }
 
 fn median_cell(contest: &Contest, figure: usize, runtime: Runtime) -> String {
-    match contest
-        .entrant(runtime)
-        .map(|entrant| entrant.median(figure))
-    {
+    match contest.entrant(runtime).map(|entrant| entrant.median(figure)) {
         None => ABSENT.to_owned(),
         Some(None) => "fails".to_owned(),
         Some(Some(median)) if contest.workload.is_sampled_once_on(runtime) => {
@@ -112,11 +96,7 @@ fn rounded(value: f64) -> String {
 /// Pads the cells, so that the table also reads well in a terminal. The first row is the header.
 fn align(rows: &[Row]) -> String {
     let widths: Vec<usize> = (0..rows[0].len())
-        .map(|column| {
-            rows.iter()
-                .map(|row| row[column].chars().count())
-                .fold(0, usize::max)
-        })
+        .map(|column| rows.iter().map(|row| row[column].chars().count()).fold(0, usize::max))
         .collect();
     let line = |row: &Row| -> String {
         let mut line = format!("| {:<width$} |", row[0], width = widths[0]);
@@ -125,10 +105,7 @@ fn align(rows: &[Row]) -> String {
         }
         line
     };
-    let mut rule: Row = widths
-        .iter()
-        .map(|&width| format!("{:->width$}", ":"))
-        .collect();
+    let mut rule: Row = widths.iter().map(|&width| format!("{:->width$}", ":")).collect();
     rule[0] = "-".repeat(widths[0]);
     let mut lines: Vec<String> = rows.iter().map(line).collect();
     lines.insert(1, line(&rule));

@@ -30,10 +30,7 @@ pub fn run(options: &Options, runtimes: &[Runtime]) -> Result<Vec<Contest>> {
     let mut contests: Vec<Contest> = options
         .workloads()
         .flat_map(|workload| {
-            options
-                .procs
-                .iter()
-                .map(move |procs| Contest::new(workload, procs.get(), runtimes))
+            options.procs.iter().map(move |procs| Contest::new(workload, procs.get(), runtimes))
         })
         .filter(|contest| !contest.entrants.is_empty())
         .collect();
@@ -54,25 +51,13 @@ impl Contest {
         let entrants = runtimes
             .iter()
             .filter(|&&runtime| workload.runs_on(runtime))
-            .map(|&runtime| Entrant {
-                runtime,
-                samples: Vec::new(),
-                failed: false,
-            })
+            .map(|&runtime| Entrant { runtime, samples: Vec::new(), failed: false })
             .collect();
-        Self {
-            workload,
-            procs,
-            entrants,
-        }
+        Self { workload, procs, entrants }
     }
 
     fn run_round(&mut self, round: usize, scale: f64) -> Result<()> {
-        let Self {
-            workload,
-            procs,
-            entrants,
-        } = self;
+        let Self { workload, procs, entrants } = self;
         for entrant in entrants.iter_mut() {
             let runtime = entrant.runtime;
             if entrant.failed
@@ -100,15 +85,11 @@ impl Contest {
     }
 
     pub fn entrant(&self, runtime: Runtime) -> Option<&Entrant> {
-        self.entrants
-            .iter()
-            .find(|entrant| entrant.runtime == runtime)
+        self.entrants.iter().find(|entrant| entrant.runtime == runtime)
     }
 
     pub fn goro_failed(&self) -> bool {
-        self.entrants
-            .iter()
-            .any(|entrant| entrant.runtime.is_goro() && entrant.failed)
+        self.entrants.iter().any(|entrant| entrant.runtime.is_goro() && entrant.failed)
     }
 }
 

@@ -20,6 +20,9 @@ pub type Sample = Vec<f64>;
 
 /// Fails if the process crashes, finds its result wrong, or takes too long.
 pub fn take(binary: &Path, workload: &Workload, procs: usize, scale: f64) -> Result<Sample> {
+    if let Some(load) = workload.load {
+        return load.take(binary, procs, workload.size(scale));
+    }
     // Files, since a child that filled a pipe would block until the time limit.
     let (stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
     let mut child = Command::new(binary)
@@ -46,10 +49,7 @@ pub fn take(binary: &Path, workload: &Workload, procs: usize, scale: f64) -> Res
 }
 
 fn parse_figures(output: &str) -> Option<Sample> {
-    output
-        .lines()
-        .map(|line| line.split_whitespace().next()?.parse().ok())
-        .collect()
+    output.lines().map(|line| line.split_whitespace().next()?.parse().ok()).collect()
 }
 
 fn quote_start(file: File) -> io::Result<String> {

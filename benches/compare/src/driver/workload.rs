@@ -2,6 +2,7 @@
 //!
 //! To add one, add an entry here, and to each of its runtimes a function and its line in `main`.
 
+use crate::load::Load;
 use crate::runtime::Runtime::{self, Go, May, Threads, Tokio};
 
 pub struct Workload {
@@ -16,7 +17,12 @@ pub struct Workload {
     warms_up: bool,
     /// A workload in a group runs only when it or the group is named.
     pub group: Option<&'static str>,
+    /// What the driver sends, if the runtime is a server.
+    pub load: Option<Load>,
 }
+
+const PER_REQUEST: &[&str] = &["server CPU ns per request", "µs at p99"];
+const WITH_FLOOR: &[Runtime] = &[Go, Tokio, May, Threads];
 
 pub const WORKLOADS: &[Workload] = &[
     Workload::new("spawn", 1_000_000, &["ns per goroutine"]),
@@ -35,6 +41,15 @@ pub const WORKLOADS: &[Workload] = &[
     Workload::new("join", 300_000, &["ns per goroutine"]).sampled_once_on(&[May]),
     Workload::new("timeout", 300_000, &["ns per round trip"]),
     Workload::new("thread-ping-pong", 10_000, &["ns per round trip"]),
+    Workload::new("pread", 500_000, &["ns per read"]).against(WITH_FLOOR).sampled_once_on(&[Tokio]),
+    Workload::new("echo-1", 15_000, PER_REQUEST).under(Load::Echo(1)).against(WITH_FLOOR),
+    Workload::new("echo-64", 100_000, PER_REQUEST).under(Load::Echo(64)).against(WITH_FLOOR),
+    Workload::new("echo-1000", 100_000, PER_REQUEST).under(Load::Echo(1000)).against(WITH_FLOOR),
+    Workload::new("bulk", 15_000, &["server CPU ns per 64 KiB", "µs at p99"]).under(Load::Bulk),
+    Workload::new("udp", 100_000, PER_REQUEST).under(Load::Udp),
+    Workload::new("churn", 15_000, &["server CPU ns per connection"]).under(Load::Churn),
+    Workload::new("http", 1_000, &["server CPU ns per request"]).under(Load::Http),
+    Workload::new("connections", 15_000, &["bytes per idle connection"]).under(Load::Idle),
     // With Go, this would compare compilers.
     Workload::new("compute", 50_000, &["ms"]).against(&[Tokio, May, Threads]),
     Workload::sync("mutex-tight", 2_000_000),
@@ -64,40 +79,31 @@ impl Workload {
             sampled_once: &[],
             warms_up: true,
             group: None,
+            load: None,
         }
     }
 
     /// One of the `sync` primitives, timed for each of `CROWDS`.
     const fn sync(name: &'static str, size: u64) -> Self {
-        let units = &[
-            "ns alone",
-            "ns among 2",
-            "ns among 100",
-            "ns among 10,000",
-        ];
-        Self {
-            group: Some("sync"),
-            ..Self::new(name, size, units).against(&[Go])
-        }
+        let units = &["ns alone", "ns among 2", "ns among 100", "ns among 10,000"];
+        Self { group: Some("sync"), ..Self::new(name, size, units).against(&[Go]) }
     }
 
     const fn against(self, peers: &'static [Runtime]) -> Self {
         Self { peers, ..self }
     }
 
+    const fn under(self, load: Load) -> Self {
+        Self { load: Some(load), group: Some("servers"), ..self }
+    }
+
     const fn sampled_once_on(self, sampled_once: &'static [Runtime]) -> Self {
-        Self {
-            sampled_once,
-            ..self
-        }
+        Self { sampled_once, ..self }
     }
 
     /// Skips the in-process warm-up, whose leftover memory would be reused and not counted.
     const fn cold(self) -> Self {
-        Self {
-            warms_up: false,
-            ..self
-        }
+        Self { warms_up: false, ..self }
     }
 
     pub fn runs_on(&self, runtime: Runtime) -> bool {

@@ -14,24 +14,15 @@ pub struct Figure {
 
 impl Figure {
     pub fn nanos_each(total: Duration, count: u64) -> Self {
-        Self {
-            value: total.as_secs_f64() * 1e9 / count as f64,
-            unit: "ns",
-        }
+        Self { value: total.as_secs_f64() * 1e9 / count as f64, unit: "ns" }
     }
 
     pub fn millis(duration: Duration) -> Self {
-        Self {
-            value: duration.as_secs_f64() * 1e3,
-            unit: "ms",
-        }
+        Self { value: duration.as_secs_f64() * 1e3, unit: "ms" }
     }
 
     pub fn bytes_each(total: u64, count: u64) -> Self {
-        Self {
-            value: total as f64 / count as f64,
-            unit: "bytes",
-        }
+        Self { value: total as f64 / count as f64, unit: "bytes" }
     }
 }
 

@@ -4,6 +4,7 @@ pub mod check;
 pub mod child;
 pub mod figure;
 pub mod hog;
+pub mod io;
 pub mod million;
 pub mod shape;
 pub mod work;

@@ -37,26 +37,21 @@ impl Meter {
 
     pub fn finish(mut self, goroutines: u64) -> Figures {
         self.pause();
-        vec![
-            Figure::millis(self.elapsed),
-            Figure::bytes_each(self.bytes_parked, goroutines),
-        ]
+        vec![Figure::millis(self.elapsed), Figure::bytes_each(self.bytes_parked, goroutines)]
     }
 }
 
-/// Includes page tables, which widely spaced stacks make significant.
 fn resident_bytes() -> u64 {
-    let status = fs::read_to_string("/proc/self/status").expect("/proc is mounted");
+    resident_bytes_of(std::process::id())
+}
+
+/// Includes page tables, which widely spaced stacks make significant.
+pub fn resident_bytes_of(process: u32) -> u64 {
+    let status = fs::read_to_string(format!("/proc/{process}/status")).expect("/proc is mounted");
     let kibibytes = |field: &str| -> u64 {
         status
             .lines()
-            .find_map(|line| {
-                line.strip_prefix(field)?
-                    .split_whitespace()
-                    .next()?
-                    .parse()
-                    .ok()
-            })
+            .find_map(|line| line.strip_prefix(field)?.split_whitespace().next()?.parse().ok())
             .unwrap_or_else(|| panic!("/proc/self/status has no {field}"))
     };
     (kibibytes("VmRSS:") + kibibytes("VmPTE:")) * 1024

@@ -28,9 +28,7 @@ pub fn thread_ping_pong(round_trips: u64) -> Figures {
 pub fn timeout(round_trips: u64) -> Figures {
     let (requests, replies, server) = echo_server(1);
     go!(server);
-    time_round_trips(round_trips, &requests, || {
-        replies.recv_timeout(REPLY_TIMEOUT).unwrap()
-    })
+    time_round_trips(round_trips, &requests, || replies.recv_timeout(REPLY_TIMEOUT).unwrap())
 }
 
 /// The client's two channel ends, and a server to start that answers each number with the next.
@@ -72,10 +70,7 @@ pub fn mpmc(messages: u64) -> Figures {
             go!(move || receiver.iter().sum::<u64>())
         })
         .collect();
-    let sum = receivers
-        .into_iter()
-        .map(|receiver| receiver.join().unwrap())
-        .sum();
+    let sum = receivers.into_iter().map(|receiver| receiver.join().unwrap()).sum();
     check_sum_below(sum, messages);
     vec![Figure::nanos_each(start.elapsed(), messages)]
 }
@@ -114,14 +109,10 @@ pub fn workers(items: u64) -> Figures {
     let workers: Vec<JoinHandle<u64>> = (0..WORKERS)
         .map(|_| {
             let jobs = jobs.clone();
-            go!(move || jobs
-                .iter()
-                .fold(0, |digest, job| digest ^ churn(job, JOB_STEPS)))
+            go!(move || jobs.iter().fold(0, |digest, job| digest ^ churn(job, JOB_STEPS)))
         })
         .collect();
-    let digest = workers
-        .into_iter()
-        .fold(0, |digest, worker| digest ^ worker.join().unwrap());
+    let digest = workers.into_iter().fold(0, |digest, worker| digest ^ worker.join().unwrap());
     let elapsed = start.elapsed();
     check_digest(digest, items, JOB_STEPS);
     vec![Figure::nanos_each(elapsed, items)]

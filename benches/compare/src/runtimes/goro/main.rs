@@ -1,12 +1,16 @@
 //! The workloads on goro.
 
 mod channels;
+#[path = "../blocking_io.rs"]
+mod io;
 mod locks;
 mod scheduling;
 mod spawning;
 
 use compare::child;
 use compare::figure::Figures;
+use goro::fs::File;
+use goro::{go, net};
 
 fn main() {
     child::main(|name, size| goro::run(move || run_workload(&name, size)));
@@ -45,6 +49,10 @@ fn run_workload(name: &str, size: u64) -> Figures {
         "blocking" => scheduling::blocking(size),
         "blocking-announced" => scheduling::blocking_announced(size),
         "compute" => scheduling::compute(size),
+        "serve-echo" => io::serve_echo(size),
+        "serve-http" => io::serve_http(),
+        "serve-udp" => io::serve_udp(size),
+        "pread" => io::pread(size),
         _ => child::unknown_workload(name),
     }
 }

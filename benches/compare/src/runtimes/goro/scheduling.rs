@@ -18,10 +18,7 @@ pub fn yields(count: u64) -> Figures {
     let yielders: Vec<JoinHandle<u64>> = split(0..count, YIELDERS)
         .map(|share| go!(move || share.inspect(|_| goro::yield_now()).sum::<u64>()))
         .collect();
-    let sum = yielders
-        .into_iter()
-        .map(|yielder| yielder.join().unwrap())
-        .sum();
+    let sum = yielders.into_iter().map(|yielder| yielder.join().unwrap()).sum();
     check_sum_below(sum, count);
     vec![Figure::nanos_each(start.elapsed(), count)]
 }
@@ -29,9 +26,8 @@ pub fn yields(count: u64) -> Figures {
 pub fn hog(millis: u64) -> Figures {
     let mut sleep_start = Instant::now();
     let deadline = sleep_start + Duration::from_millis(millis);
-    let spinners: Vec<JoinHandle<()>> = (0..spinner_count())
-        .map(|_| go!(move || spin_until(deadline)))
-        .collect();
+    let spinners: Vec<JoinHandle<()>> =
+        (0..spinner_count()).map(|_| go!(move || spin_until(deadline))).collect();
     let mut lateness = Lateness::default();
     while sleep_start < deadline {
         goro::sleep(HOG_SLEEP);
@@ -48,9 +44,7 @@ pub fn blocking(goroutines: u64) -> Figures {
 }
 
 pub fn blocking_announced(goroutines: u64) -> Figures {
-    time_sleepers(goroutines, |sleeps| {
-        goro::blocking(|| sleep_in_kernel(sleeps))
-    })
+    time_sleepers(goroutines, |sleeps| goro::blocking(|| sleep_in_kernel(sleeps)))
 }
 
 fn time_sleepers(goroutines: u64, sleep: fn(Tally)) -> Figures {
@@ -72,9 +66,8 @@ pub fn compute(jobs_per_proc: u64) -> Figures {
     let goroutines: Vec<JoinHandle<u64>> = split(0..jobs, COMPUTE_GOROUTINES_PER_PROC * procs)
         .map(|share| go!(move || digest_jobs(share)))
         .collect();
-    let digest = goroutines
-        .into_iter()
-        .fold(0, |digest, goroutine| digest ^ goroutine.join().unwrap());
+    let digest =
+        goroutines.into_iter().fold(0, |digest, goroutine| digest ^ goroutine.join().unwrap());
     let elapsed = start.elapsed();
     check_digest(digest, jobs, JOB_STEPS);
     vec![Figure::millis(elapsed)]

@@ -44,9 +44,7 @@ fn sum_subtree(leaves: Range<u64>) -> u64 {
 
 pub fn join(goroutines: u64) -> Figures {
     let start = Instant::now();
-    let sum = (0..goroutines)
-        .map(|index| go!(move || index).join().unwrap())
-        .sum();
+    let sum = (0..goroutines).map(|index| go!(move || index).join().unwrap()).sum();
     check_sum_below(sum, goroutines);
     vec![Figure::nanos_each(start.elapsed(), goroutines)]
 }

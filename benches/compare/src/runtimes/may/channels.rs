@@ -30,9 +30,7 @@ pub fn timeout(round_trips: u64) -> Figures {
     // The faster `spsc` has no receive with a timeout.
     let (reply_sender, replies) = mpsc::channel();
     go!(move || serve(&requests, |reply| reply_sender.send(reply).unwrap()));
-    time_round_trips(round_trips, &request_sender, || {
-        replies.recv_timeout(REPLY_TIMEOUT).unwrap()
-    })
+    time_round_trips(round_trips, &request_sender, || replies.recv_timeout(REPLY_TIMEOUT).unwrap())
 }
 
 /// The client's two channel ends, and a server to start.
@@ -83,10 +81,7 @@ pub fn mpmc(messages: u64) -> Figures {
             go!(move || receiver.iter().inspect(|_| free_slots.post()).sum::<u64>())
         })
         .collect();
-    let sum = receivers
-        .into_iter()
-        .map(|receiver| receiver.join().unwrap())
-        .sum();
+    let sum = receivers.into_iter().map(|receiver| receiver.join().unwrap()).sum();
     check_sum_below(sum, messages);
     vec![Figure::nanos_each(start.elapsed(), messages)]
 }

@@ -1,12 +1,17 @@
 //! The workloads on may.
 
 mod channels;
+#[path = "../blocking_io.rs"]
+mod io;
 mod locks;
 mod scheduling;
 mod spawning;
 
+use std::fs::File;
+
 use compare::child;
 use compare::figure::Figures;
+use may::{go, net};
 
 fn main() {
     may::config().set_workers(child::procs());
@@ -28,6 +33,10 @@ fn run_workload(name: &str, size: u64) -> Figures {
         "hog" => scheduling::hog(size),
         "blocking" => scheduling::blocking(size),
         "compute" => scheduling::compute(size),
+        "serve-echo" => io::serve_echo(size),
+        "serve-http" => io::serve_http(),
+        "serve-udp" => io::serve_udp(size),
+        "pread" => io::pread(size),
         _ => child::unknown_workload(name),
     }
 }

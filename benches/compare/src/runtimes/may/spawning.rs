@@ -49,9 +49,7 @@ fn sum_subtree(leaves: Range<u64>) -> u64 {
 
 pub fn join(coroutines: u64) -> Figures {
     let start = Instant::now();
-    let sum = (0..coroutines)
-        .map(|index| go!(move || index).join().unwrap())
-        .sum();
+    let sum = (0..coroutines).map(|index| go!(move || index).join().unwrap()).sum();
     check_sum_below(sum, coroutines);
     vec![Figure::nanos_each(start.elapsed(), coroutines)]
 }

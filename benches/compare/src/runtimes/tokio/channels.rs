@@ -143,9 +143,8 @@ pub async fn workers(items: u64) -> Figures {
         }
     });
     let run_job = |digest: u64, job: u64| digest ^ churn(job, JOB_STEPS);
-    let workers: Vec<JoinHandle<u64>> = (0..WORKERS)
-        .map(|_| tokio::spawn(fold_messages(jobs.clone(), run_job)))
-        .collect();
+    let workers: Vec<JoinHandle<u64>> =
+        (0..WORKERS).map(|_| tokio::spawn(fold_messages(jobs.clone(), run_job))).collect();
     let digest = combine_results(workers, u64::bitxor).await;
     let elapsed = start.elapsed();
     check_digest(digest, items, JOB_STEPS);

@@ -1,6 +1,7 @@
 //! The workloads on tokio, with kanal for the rendezvous and many-receiver channels it lacks.
 
 mod channels;
+mod io;
 mod locks;
 mod scheduling;
 mod spawning;
@@ -11,17 +12,15 @@ use compare::figure::Figures;
 use tokio::runtime::Builder;
 
 fn main() {
-    let runtime = Builder::new_multi_thread()
-        .worker_threads(child::procs())
-        .enable_time()
-        .build()
-        .expect("the runtime starts");
+    let mut builder = Builder::new_multi_thread();
+    // Only servers pay for the I/O driver.
+    if std::env::args().any(|argument| argument.starts_with("serve-")) {
+        builder.enable_io();
+    }
+    let runtime =
+        builder.worker_threads(child::procs()).enable_time().build().expect("the runtime starts");
     // Spawned, since `block_on` alone would run the workload on a thread beside the workers.
-    child::main(|name, size| {
-        runtime
-            .block_on(runtime.spawn(run_workload(name, size)))
-            .unwrap()
-    });
+    child::main(|name, size| runtime.block_on(runtime.spawn(run_workload(name, size))).unwrap());
 }
 
 async fn run_workload(name: String, size: u64) -> Figures {
@@ -42,6 +41,10 @@ async fn run_workload(name: String, size: u64) -> Figures {
         "blocking" => scheduling::blocking(size).await,
         "blocking-announced" => scheduling::blocking_announced(size).await,
         "compute" => scheduling::compute(size).await,
+        "serve-echo" => io::serve_echo(size).await,
+        "serve-http" => io::serve_http().await,
+        "serve-udp" => io::serve_udp(size).await,
+        "pread" => io::pread(size).await,
         _ => child::unknown_workload(&name),
     }
 }

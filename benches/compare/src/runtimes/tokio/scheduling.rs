@@ -17,9 +17,8 @@ use crate::waiting::{Countdown, combine_results};
 
 pub async fn yields(count: u64) -> Figures {
     let start = Instant::now();
-    let yielders: Vec<JoinHandle<u64>> = split(0..count, YIELDERS)
-        .map(|share| tokio::spawn(sum_with_yields(share)))
-        .collect();
+    let yielders: Vec<JoinHandle<u64>> =
+        split(0..count, YIELDERS).map(|share| tokio::spawn(sum_with_yields(share))).collect();
     check_sum_below(combine_results(yielders, u64::add).await, count);
     vec![Figure::nanos_each(start.elapsed(), count)]
 }
@@ -36,9 +35,8 @@ async fn sum_with_yields(numbers: Range<u64>) -> u64 {
 pub async fn hog(millis: u64) -> Figures {
     let mut sleep_start = Instant::now();
     let deadline = sleep_start + Duration::from_millis(millis);
-    let spinners: Vec<JoinHandle<()>> = (0..spinner_count())
-        .map(|_| tokio::spawn(async move { spin_until(deadline) }))
-        .collect();
+    let spinners: Vec<JoinHandle<()>> =
+        (0..spinner_count()).map(|_| tokio::spawn(async move { spin_until(deadline) })).collect();
     let mut lateness = Lateness::default();
     while sleep_start < deadline {
         tokio::time::sleep(HOG_SLEEP).await;
@@ -56,9 +54,7 @@ pub async fn blocking(tasks: u64) -> Figures {
 
 pub async fn blocking_announced(tasks: u64) -> Figures {
     time_sleepers(tasks, |sleeps| async move {
-        task::spawn_blocking(move || sleep_in_kernel(sleeps))
-            .await
-            .unwrap();
+        task::spawn_blocking(move || sleep_in_kernel(sleeps)).await.unwrap();
     })
     .await
 }

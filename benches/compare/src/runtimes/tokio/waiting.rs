@@ -14,10 +14,7 @@ pub struct Countdown {
 impl Countdown {
     /// Leaked so that sharing it costs no reference counting, as in Go.
     pub fn leak(count: u64) -> &'static Self {
-        Box::leak(Box::new(Self {
-            remaining: AtomicU64::new(count),
-            reached_zero: Notify::new(),
-        }))
+        Box::leak(Box::new(Self { remaining: AtomicU64::new(count), reached_zero: Notify::new() }))
     }
 
     pub fn done(&self) {
