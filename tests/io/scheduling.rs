@@ -56,7 +56,9 @@ fn a_request_is_submitted_though_the_next_goroutine_never_lets_go() {
         let successors: [fn(); 3] = [
             || thread::sleep(Duration::from_secs(3600)),
             || goro::blocking(|| thread::sleep(Duration::from_secs(3600))),
-            || (0u64..).for_each(|_| hint::spin_loop()),
+            || loop {
+                hint::spin_loop()
+            },
         ];
         for successor in successors {
             let (near, mut far) = connection();

@@ -241,7 +241,7 @@ struct Futex {
 thread_local! {
     /// By address, as in the kernel, so that a word can be woken after it is gone.
     static FUTEXES: RefCell<BTreeMap<usize, Rc<Futex>>> = RefCell::default();
-    static BELL: RefCell<Option<Rc<(Mutex<bool>, Condvar)>>> = RefCell::default();
+    static BELL: RefCell<Option<Rc<Rung>>> = RefCell::default();
 }
 
 /// Loom's objects last for one run of a model.
@@ -283,6 +283,8 @@ pub(crate) use const_unless_loom;
 pub fn spin_briefly(mut attempt: impl FnMut() -> bool) -> bool {
     attempt()
 }
+
+type Rung = (Mutex<bool>, Condvar);
 
 /// A model's one bell. As on an edge-triggered eventfd, a ring ends one wait, now or later.
 #[derive(Clone, Copy)]
