@@ -27,8 +27,8 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-// serve gives each connection a buffer and a function that turns what is read into what to write.
-func serve(bufferSize uint64, newResponder func() func([]byte) []byte) []figure {
+// serveStreams gives each connection a buffer and a function that turns what is read into what to write.
+func serveStreams(bufferSize uint64, newResponder func() func([]byte) []byte) []figure {
 	listener := must(net.Listen("tcp", anyPort))
 	fmt.Println(listener.Addr())
 	for {
@@ -51,11 +51,11 @@ func serve(bufferSize uint64, newResponder func() func([]byte) []byte) []figure 
 
 func serveEcho(bufferSize uint64) []figure {
 	echo := func(input []byte) []byte { return input }
-	return serve(bufferSize, func() func([]byte) []byte { return echo })
+	return serveStreams(bufferSize, func() func([]byte) []byte { return echo })
 }
 
 func serveHTTP(uint64) []figure {
-	return serve(httpBuffer, func() func([]byte) []byte {
+	return serveStreams(httpBuffer, func() func([]byte) []byte {
 		matched, responses := 0, []byte(nil)
 		return func(input []byte) []byte {
 			responses = responses[:0]
