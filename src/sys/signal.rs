@@ -24,6 +24,17 @@ pub struct Chained {
     displaced: [AtomicUsize; 2],
 }
 
+/// A disposition that our handler has taken the place of.
+pub struct Displaced(libc::sigaction);
+
+const STAMP: usize = usize::from_be_bytes(*b"goro\0\0\0\0");
+
+/// How often a signal has been passed on is kept in the padding that ends its `info`. A thread-local
+/// could allocate, and would go stale if a handler left by `siglongjmp`.
+fn stamp_of(info: *mut siginfo_t) -> *mut usize {
+    info.wrapping_add(1).cast::<usize>().wrapping_sub(1)
+}
+
 impl Chained {
     /// Installs nothing yet.
     pub const fn new(signal: Signal) -> Self {
@@ -33,17 +44,44 @@ impl Chained {
     /// Puts `handler` in front of the current handler, unless it is the current one. It runs on
     /// the alternate stack, and interrupted calls restart.
     pub fn install(&self, handler: Handler) {
+        self.displace(handler);
+    }
+
+    /// As [`install`](Self::install), and returns what was there, unless that was `handler`.
+    pub fn displace(&self, handler: Handler) -> Option<Displaced> {
         let is_ours = |action: Action| action.address() == handler as usize;
         let current = Action::current(self.signal);
         if is_ours(current) {
-            return;
+            return None;
         }
         // Before the swap, as `handler` may run at once, and after, in case the program raced us.
         self.remember(current);
         let replaced = self.replace(SigHandler::SigAction(handler));
-        if !is_ours(replaced) {
-            self.remember(replaced);
+        (!is_ours(Action::pack(replaced))).then(|| {
+            self.remember(Action::pack(replaced));
+            Displaced(replaced)
+        })
+    }
+
+    /// Puts back the last of `displaced`, which has all that [`displace`](Self::displace) returned.
+    pub fn step_back(&self, displaced: &mut Vec<Displaced>) {
+        let Some(Displaced(mut action)) = displaced.pop() else { return };
+        let [newest, older] = &self.displaced;
+        // A handler for one use may have had it.
+        action.sa_sigaction = Action(newest.load(SeqCst)).address();
+        // SAFETY: the program had installed this action, or it is the default.
+        unsafe { libc::sigaction(self.signal as c_int, &action, ptr::null_mut()) };
+        if !displaced.is_empty() {
+            newest.store(older.swap(libc::SIG_DFL, SeqCst), SeqCst);
         }
+    }
+
+    pub fn is_in_front(&self, handler: Handler) -> bool {
+        Action::current(self.signal).address() == handler as usize
+    }
+
+    pub fn is_default(&self) -> bool {
+        Action::current(self.signal).address() == libc::SIG_DFL
     }
 
     /// Does with a signal what would have been done without our handler.
@@ -51,42 +89,56 @@ impl Chained {
     /// # Safety
     /// Call it only from the installed handler, with the arguments that it was given.
     pub unsafe fn forward(&self, signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
-        // How often this signal has come through here is kept in the padding that ends its `info`.
-        // A thread-local could allocate, and would go stale if a handler left by `siglongjmp`.
-        const STAMP: usize = usize::from_be_bytes(*b"goro\0\0\0\0");
-        // SAFETY: `info` is a whole `siginfo_t` in the signal's frame, which is ours to write.
-        let (code, stamp) = unsafe { ((*info).si_code, info.add(1).cast::<usize>().sub(1)) };
-        // SAFETY: as above.
-        let padding = unsafe { stamp.read() };
-        let passes = if padding & !0xff == STAMP { padding & 0xff } else { 0 };
-        let Some(displaced) = self.displaced.get(passes) else {
-            return self.act_by_default(code);
-        };
-
-        let action = Action(displaced.load(SeqCst));
-        match action.address() {
-            // The kernel does not let a fault be ignored.
-            libc::SIG_IGN if code <= 0 => {}
-            libc::SIG_IGN | libc::SIG_DFL => self.act_by_default(code),
-            _ => {
-                if action.0 & Action::ONCE != 0 {
-                    displaced.store(libc::SIG_DFL, SeqCst);
-                }
-                // SAFETY: `action` was installed for this signal, and `stamp` is as above.
-                unsafe {
-                    stamp.write(STAMP + passes + 1);
-                    action.call(signal, info, context);
-                    stamp.write(padding);
-                }
-                // Rust's own SIGSEGV handler declines a signal by restoring the default.
-                if Action::current(self.signal).address() == libc::SIG_DFL {
-                    self.act_by_default(code);
-                }
+        // SAFETY: passed on to the caller.
+        unsafe {
+            if !self.offer(signal, info, context) {
+                self.act_by_default((*info).si_code);
             }
         }
     }
 
-    fn act_by_default(&self, code: c_int) {
+    /// How often this signal has already come through [`offer`](Self::offer).
+    ///
+    /// # Safety
+    /// As for [`forward`](Self::forward).
+    pub unsafe fn passes(info: *mut siginfo_t) -> usize {
+        // SAFETY: `info` is a whole `siginfo_t`.
+        let padding = unsafe { stamp_of(info).read() };
+        if padding & !0xff == STAMP { padding & 0xff } else { 0 }
+    }
+
+    /// Passes a signal to the displaced handler. Returns `false` if its default effect is due.
+    ///
+    /// # Safety
+    /// As for [`forward`](Self::forward).
+    pub unsafe fn offer(&self, signal: c_int, info: *mut siginfo_t, context: *mut c_void) -> bool {
+        // SAFETY: passed on to the caller.
+        let (code, passes) = unsafe { ((*info).si_code, Self::passes(info)) };
+        let Some(displaced) = self.displaced.get(passes) else { return false };
+        let action = Action(displaced.load(SeqCst));
+        match action.address() {
+            // The kernel does not let a fault be ignored.
+            libc::SIG_IGN => code <= 0 || !matches!(self.signal, Signal::SIGSEGV | Signal::SIGBUS),
+            libc::SIG_DFL => false,
+            _ => {
+                if action.0 & Action::ONCE != 0 {
+                    displaced.store(libc::SIG_DFL, SeqCst);
+                }
+                // SAFETY: `action` was installed for this signal, and `info` is in the signal's
+                // frame, which is ours to write.
+                unsafe {
+                    let padding = stamp_of(info).replace(STAMP + passes + 1);
+                    action.call(signal, info, context);
+                    stamp_of(info).write(padding);
+                }
+                // Rust's own SIGSEGV handler declines a signal by restoring the default.
+                !self.is_default()
+            }
+        }
+    }
+
+    /// For the handler, with the signal's `si_code`.
+    pub fn act_by_default(&self, code: c_int) {
         use Signal::{SIGBUS, SIGCHLD, SIGSEGV, SIGURG, SIGWINCH};
         if matches!(self.signal, SIGURG | SIGCHLD | SIGWINCH) {
             return;
@@ -109,12 +161,12 @@ impl Chained {
         }
     }
 
-    fn replace(&self, handler: SigHandler) -> Action {
+    fn replace(&self, handler: SigHandler) -> libc::sigaction {
         let flags = SaFlags::SA_ONSTACK | SaFlags::SA_RESTART;
         let action = SigAction::new(handler, flags, SigSet::empty());
         // SAFETY: a `Handler` is async-signal-safe.
         match unsafe { signal::sigaction(self.signal, &action) } {
-            Ok(replaced) => Action::pack(replaced.into()),
+            Ok(replaced) => replaced.into(),
             Err(error) => fatal!("cannot handle {}: {error}", self.signal),
         }
     }
