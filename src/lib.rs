@@ -25,6 +25,7 @@ pub mod fs;
 pub mod net;
 
 pub mod io;
+pub mod signal;
 
 pub mod sync;
 

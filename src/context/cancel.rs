@@ -36,6 +36,11 @@ impl Cancel {
         self.0.cancel(Some(&cause.into().into()));
     }
 
+    /// Whether the context has ended.
+    pub(crate) fn is_spent(&self) -> bool {
+        self.0.err().is_some()
+    }
+
     /// Cancels when the result is dropped, as Go's `defer cancel()` does.
     ///
     /// ```

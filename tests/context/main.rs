@@ -14,5 +14,6 @@ mod err_group;
 mod grow_stack;
 mod lifetimes;
 mod scope;
+mod signals;
 mod values;
 mod waits;
