@@ -2,7 +2,7 @@
 //! thread has those values too.
 
 use std::any::Any;
-use std::cell::{OnceCell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::ptr::NonNull;
 use std::rc::Rc;
 
@@ -11,8 +11,12 @@ use super::machine::Machine;
 use super::segments::OuterStacks;
 
 thread_local! {
-    static OF_THREAD: Locals = Locals::default();
+    static OF_THREAD: OfThread = OfThread(Locals::default());
+    /// The same table while its values are being dropped, when the above is out of reach.
+    static OF_ENDING_THREAD: Cell<Option<NonNull<Locals>>> = const { Cell::new(None) };
 }
+
+struct OfThread(Locals);
 
 #[derive(Default)]
 pub struct Locals {
@@ -35,14 +39,14 @@ pub enum Lookup {
 }
 
 impl Locals {
-    /// The caller's table, which stays until the caller ends. `None` while a thread is ending.
+    /// The caller's table, which stays until the caller ends. `None` once a thread's is gone.
     ///
     /// Not inlined, or the thread-local's address could tie a goroutine to its thread.
     #[inline(never)]
     pub fn current() -> Option<NonNull<Self>> {
         match Self::of_goroutine() {
             Some(locals) => Some(locals.get_or_init(Box::default).as_ref().into()),
-            None => OF_THREAD.try_with(|locals| locals.into()).ok(),
+            None => OF_THREAD.try_with(|own| (&own.0).into()).ok().or(OF_ENDING_THREAD.get()),
         }
     }
 
@@ -79,8 +83,10 @@ impl Locals {
     }
 }
 
-impl Drop for Locals {
+impl Drop for OfThread {
     fn drop(&mut self) {
-        self.drop_values();
+        OF_ENDING_THREAD.set(Some((&self.0).into()));
+        self.0.drop_values();
+        OF_ENDING_THREAD.set(None);
     }
 }

@@ -12,7 +12,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::{process, ptr, thread};
 
 use super::entered::{Entered, enter, enter_switchable};
-use super::goroutine::{Goroutine, GoroutineRef, Options, RECORDS, Runnable, WaitReason};
+use super::goroutine::{Goroutine, GoroutineRef, Options, RECORDS, Runnable, Started, WaitReason};
 use super::locals::Locals;
 use super::machine::Machine;
 use super::{Limit, Scheduler, Waiter};
@@ -131,7 +131,7 @@ unsafe fn run<F: FnOnce() -> T, T, G: Guardian>(suspender: Suspender, machine: u
     }
     // Acquire pairs with the exchange in `Task::drop`.
     if goroutine.join_state.load(Acquire) == DETACHED {
-        discard(result);
+        discard_unclaimed(own, result);
         depart(guardian, count_finished());
         return MACHINE_FREES;
     }
@@ -142,9 +142,18 @@ unsafe fn run<F: FnOnce() -> T, T, G: Guardian>(suspender: Suspender, machine: u
         return TASK_FREES;
     }
     // SAFETY: the task was dropped just now, which leaves the result to us.
-    discard(unsafe { goroutine.payload.take::<thread::Result<T>>() });
+    discard_unclaimed(own, unsafe { goroutine.payload.take::<thread::Result<T>>() });
     depart(guardian, Entered::without_giving_way());
     MACHINE_FREES
+}
+
+/// The result's destructor is the last of the user's code, and may make goroutine-locals.
+#[inline]
+fn discard_unclaimed<T>(own: &Started, result: thread::Result<T>) {
+    discard(result);
+    if let Some(locals) = own.locals.get() {
+        drop_locals(locals, &mut Err::<(), _>(Box::new(())));
+    }
 }
 
 /// A destructor that panics fails the goroutine, unless that has failed already.
