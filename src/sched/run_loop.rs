@@ -60,7 +60,7 @@ impl RunLoop {
                 Admission::Refused => this.leave_to_another(goroutine),
             }
             // A goroutine that ends while locked to the thread may have left it in any state.
-            if machine.pins.get() != 0 && this.retire() {
+            if machine.pins.get() != 0 && (this.retire() || !this.sleep(Time::NEVER)) {
                 return;
             }
         }
@@ -130,6 +130,10 @@ impl RunLoop {
         // SAFETY: we give back our right to run it.
         processor.put_next(unsafe { Runnable::new(goroutine) });
         self.stand_aside(|| machine.is_closed_to(true, true));
+        if machine.home.has_mail() && self.scheduler.outlook().shared_work {
+            // Taking the processor straight back could keep that goroutine waiting for ever.
+            self.inside.wait_in_line(Line::Returning);
+        }
     }
 
     /// Sleeps while `condition` holds, or until there is mail. Nobody wakes it for other work.
@@ -146,10 +150,12 @@ impl RunLoop {
     /// before the operations that it has submitted.
     #[cold]
     fn retire(&mut self) -> bool {
-        let (machine, hosts) = (self.inside.machine(), &self.scheduler.hosts);
+        let machine = self.inside.machine();
         machine.pins.set(0);
         let is_needed = || !machine.home.is_empty() || machine.has_transfers();
-        self.stand_aside(|| is_needed() && !hosts.is_out_of_threads());
+        machine.hold_back(is_needed());
+        self.stand_aside(|| machine.home.is_held_back() && is_needed());
+        machine.hold_back(false);
         !is_needed()
     }
 
@@ -175,7 +181,19 @@ impl RunLoop {
     }
 
     /// Returns `false` if the thread is to end.
-    fn sleep(&mut self, doze_until: Time) -> bool {
+    fn sleep(&mut self, mut doze_until: Time) -> bool {
+        // One that cannot retire comes back through the list, as a new thread would.
+        while !self.sleep_until_needed(doze_until) {
+            if self.retire() {
+                return false;
+            }
+            doze_until = Time::NEVER;
+        }
+        true
+    }
+
+    /// Returns `false` if the machine is dismissed instead.
+    fn sleep_until_needed(&mut self, doze_until: Time) -> bool {
         let (machine, scheduler) = (self.inside.machine(), self.scheduler);
         if machine.is_closed_to(true, false) {
             self.stand_aside(|| machine.is_closed_to(true, false));
@@ -203,7 +221,7 @@ impl RunLoop {
             self.thief.slept(if is_for_io { Duration::MAX } else { Time::now() - began });
         }
         self.spinning = awakening != Awakening::Dismissed;
-        self.spinning || !self.retire()
+        self.spinning
     }
 
     /// Runs a goroutine until it switches back. By then the processor may be another, or gone.

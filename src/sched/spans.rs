@@ -39,6 +39,7 @@ impl Inside {
 
     /// A subscriber is users' code, so it runs outside the runtime. It runs pinned, because the
     /// goroutine's own waiter is in use.
+    #[inline(never)]
     fn call_subscriber<R>(&mut self, call: impl FnOnce() -> R) -> R {
         let machine = self.machine();
         let _pin = Pin::new();
@@ -54,8 +55,9 @@ impl Inside {
     }
 }
 
-/// The spans that a goroutine has left, innermost first.
-struct LeftSpans(Option<(Dispatch, Vec<Id>)>);
+/// The spans that a goroutine has left, innermost first. Boxed, since the unused words of a wider
+/// `None` would keep stale addresses in the frame that switches, and raise false alarms.
+struct LeftSpans(Option<Box<(Dispatch, Vec<Id>)>>);
 
 // Not inlined, so that no address of a thread-local is left in the frame that switches.
 impl LeftSpans {
@@ -68,13 +70,13 @@ impl LeftSpans {
                 Some(span)
             };
             let spans: Vec<Id> = std::iter::from_fn(leave_innermost).take(DEEPEST).collect();
-            (!spans.is_empty()).then(|| (subscriber.clone(), spans))
+            (!spans.is_empty()).then(|| Box::new((subscriber.clone(), spans)))
         }))
     }
 
     #[inline(never)]
     fn enter_again(self) {
-        let Some((subscriber, spans)) = self.0 else { return };
+        let Some((subscriber, spans)) = self.0.map(|left| *left) else { return };
         for span in spans.into_iter().rev() {
             subscriber.enter(&span);
             subscriber.try_close(span);

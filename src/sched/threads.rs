@@ -84,6 +84,11 @@ pub fn supply(scheduler: &'static Scheduler) {
     let mut retry = Time::NEVER;
     loop {
         scheduler.idle.thread_wanted.park_until(retry);
+        if scheduler.idle.is_short_handed() && scheduler.recall_thread() {
+            // It may have become a host in the meantime, and not come.
+            retry = Time::after(RETRY);
+            continue;
+        }
         let is_supplied = !scheduler.idle.is_short_handed()
             || (!scheduler.threads.is_at_limit() && start_machine(scheduler).is_ok());
         scheduler.set_out_of_threads(!is_supplied);

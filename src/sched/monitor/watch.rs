@@ -107,7 +107,10 @@ impl Watch {
     /// Asks the goroutine to give way if it is time to, and returns whether it has ignored that.
     fn is_overdue(&mut self, processor: &Shared, sample: Sample, round: &mut Round) -> bool {
         let ran = sample.cpu.saturating_sub(self.turn.cpu_at_start);
-        let Some(slice) = Self::slice(processor, ran, round) else { return false };
+        // Goroutines that are tied to the thread wait for it, however many processors are idle.
+        let for_tied =
+            sample.machine.home.has_mail().then_some(round.scheduler.settings.time_slice);
+        let Some(slice) = Self::slice(processor, ran, round).or(for_tied) else { return false };
         let grace = slice / GRACE_DIVISOR;
         if self.turn.blocks.is_none() {
             self.turn.blocks = sample.machine.thread().status().map(|status| status.blocks);
@@ -126,7 +129,10 @@ impl Watch {
             return false;
         }
         // Without a thread to go to, the processor would only come straight back.
-        !round.scheduler.idle.has_processor() || round.scheduler.idle.limit() <= processor.index
+        // Taking it all the same names the goroutine, for the warning that the tied ones get.
+        for_tied.is_some()
+            || !round.scheduler.idle.has_processor()
+            || round.scheduler.idle.limit() <= processor.index
     }
 
     /// How long the turn may last, or `None` if nobody is kept waiting by it.

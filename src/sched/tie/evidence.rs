@@ -7,13 +7,13 @@
 //! | A thread-local points at an `Rc` that has clones out | `rand::rng()`, wherever it is kept | All who may hold one |
 //! | The thread owns the lock of stdout or stderr | `stdout().lock()` | All who may hold it |
 //!
-//! All of them can be false alarms. Any thread may look, also while the owner is running: whatever
-//! a parked goroutine holds stays as it is.
+//! The last two are *loans*. All four can be false alarms. Any thread may look, also while the owner
+//! is running: whatever a parked goroutine holds stays as it is.
 
 use std::ops::Range;
 use std::thread;
 
-use super::stdio::ThreadNumber;
+use super::stdio::{LockImages, ThreadNumber};
 use crate::sys::tls::{self, holds, peek};
 
 const WORD: usize = size_of::<usize>();
@@ -27,6 +27,16 @@ const ADDRESSES: Range<usize> = 1 << 16..1 << 48;
 const MOST_STRIKES: u8 = 16;
 /// More owners than this, with no goroutine to blame, are not told from clones that are out.
 const MOST_OWNERS: u32 = 64;
+/// A count can only be guessed at, so it is lost track of if it moves further between two audits.
+const COUNT_STEPS: [i32; 9] = [0, 1, -1, 2, -2, 3, -3, 4, -4];
+
+/// What a thread has lent out, compared with the previous audit.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Loans {
+    None,
+    Same,
+    Changed,
+}
 
 /// What is known of one thread's thread-locals.
 pub struct ThreadState {
@@ -36,7 +46,11 @@ pub struct ThreadState {
     slots: Vec<Slot>,
     /// The indices of the slots that hold a pointer.
     pointing: Vec<usize>,
+    /// Covers all that those point at.
+    pointees: Range<usize>,
     number: ThreadNumber,
+    /// At the last audit.
+    held_locks: Option<LockImages>,
 }
 
 /// One word of a Rust object's thread-locals.
@@ -47,6 +61,10 @@ struct Slot {
     is_pointer: bool,
     /// If it points at what looks like an `Rc`, the strong count with no clones out.
     owners: Option<u32>,
+    /// The strong count at the last audit that found it out.
+    count: u32,
+    /// The last audit did not.
+    is_count_stale: bool,
     strikes: u8,
 }
 
@@ -66,6 +84,8 @@ impl ThreadState {
                 value: unsafe { peek(address) },
                 is_pointer: false,
                 owners: None,
+                count: 0,
+                is_count_stale: false,
                 strikes: 0,
             })
             .collect();
@@ -80,7 +100,7 @@ impl ThreadState {
             }
             is_close
         });
-        Self { ranges, own, slots, pointing: Vec::new(), number }
+        Self { ranges, own, slots, pointing: Vec::new(), pointees: 0..0, number, held_locks: None }
     }
 
     /// Catches up with what the thread-locals hold now. Call it before the methods below.
@@ -101,6 +121,9 @@ impl ThreadState {
             self.pointing.clear();
             self.pointing
                 .extend((0..self.slots.len()).filter(|&index| self.slots[index].is_pointer));
+            let values = || self.pointers().map(|slot| slot.value);
+            self.pointees =
+                values().min().unwrap_or(0)..values().max().unwrap_or(0) + POINTEE_REACH;
         }
     }
 
@@ -114,29 +137,31 @@ impl ThreadState {
     ///
     /// `stack` must be aligned and mapped.
     pub unsafe fn is_referred_to_by(&self, stack: Range<usize>) -> bool {
-        let points_into = |range: &Range<usize>| {
-            stack.clone().step_by(WORD).any(|address| {
-                // SAFETY: the caller vouches for the range.
-                let word = unsafe { peek(address) };
-                word.wrapping_sub(range.start) < range.end - range.start && word != self.own
-            })
-        };
-        let is_borrowed = |slot: &Slot| {
-            points_into(&(slot.value..slot.value + POINTEE_REACH)) && slot.points_at_cell()
-        };
-        self.ranges.iter().any(points_into) || self.pointers().any(is_borrowed)
+        // SAFETY: the caller vouches for the range.
+        stack.step_by(WORD).map(|address| unsafe { peek(address) }).any(|word| {
+            let is_borrowed = |slot: &Slot| {
+                word.wrapping_sub(slot.value) < POINTEE_REACH && slot.points_at_cell()
+            };
+            (self.ranges.iter().any(|range| range.contains(&word)) && word != self.own)
+                || (self.pointees.contains(&word) && self.pointers().any(is_borrowed))
+        })
     }
 
     /// Whether something of the thread's is held by somebody, we cannot tell whom.
     pub fn has_lent(&self) -> bool {
-        self.number.owns_standard_stream() || self.pointers().any(|slot| self.has_clones_out(slot))
+        self.number.owns_standard_stream() || self.pointers().any(Slot::has_clones_out)
     }
 
-    fn has_clones_out(&self, slot: &Slot) -> bool {
-        let Some(owners) = slot.owners else { return false };
-        let has_count = |count| holds(slot.value, count) != Some(false);
-        // A count that has fallen below the owners' is not mistaken for a higher one.
-        !(0..=owners).rev().any(has_count) && looks_like_rc(slot.value)
+    /// For the thread itself, between two turns.
+    pub fn audit(&mut self) -> Loans {
+        let held_locks = self.number.owns_standard_stream().then(|| LockImages::take(self.number));
+        let of_locks = match held_locks {
+            None => Loans::None,
+            _ if held_locks == self.held_locks => Loans::Same,
+            _ => Loans::Changed,
+        };
+        self.held_locks = held_locks;
+        self.pointing.iter().map(|&index| self.slots[index].audit()).fold(of_locks, Loans::max)
     }
 
     /// Call when no goroutine can be holding anything of the thread's. The clones that are out
@@ -147,12 +172,44 @@ impl ThreadState {
             if let Some(owners) = &mut slot.owners {
                 let count = (1..=MOST_OWNERS).find(|&count| holds(slot.value, count) == Some(true));
                 *owners = count.unwrap_or(*owners);
+                slot.count = *owners;
             }
         }
     }
 }
 
 impl Slot {
+    fn has_clones_out(&self) -> bool {
+        let Some(owners) = self.owners else { return false };
+        let has_count = |count| holds(self.value, count) != Some(false);
+        // A count that has fallen below the owners' is not mistaken for a higher one.
+        !(0..=owners).rev().any(has_count) && looks_like_rc(self.value)
+    }
+
+    fn audit(&mut self) -> Loans {
+        let Some(owners) = self.owners else { return Loans::None };
+        let (before, was_stale) = (self.count, std::mem::take(&mut self.is_count_stale));
+        let nearby = COUNT_STEPS.iter().filter_map(|&step| before.checked_add_signed(step));
+        match nearby.chain(1..=owners).find(|&count| holds(self.value, count) == Some(true)) {
+            Some(count) if count <= owners => {
+                // An owner that has gone must not hide a clone that is made later.
+                (self.count, self.owners) = (count, Some(count.max(1)));
+                Loans::None
+            }
+            Some(count) if count == before && !was_stale => Loans::Same,
+            count if looks_like_rc(self.value) => {
+                self.count = count.unwrap_or(before);
+                self.is_count_stale = count.is_none();
+                Loans::Changed
+            }
+            // It has `Weak`s now, or has been freed.
+            _ => {
+                self.is_count_stale = true;
+                Loans::None
+            }
+        }
+    }
+
     /// Whether the value that it points at begins with a small number, as a `RefCell` or a counter
     /// does. Allocators, generators and text buffers do not, and leave many stale pointers about.
     fn points_at_cell(&self) -> bool {
@@ -160,15 +217,16 @@ impl Slot {
         [0, u32::MAX].into_iter().any(|high_half| holds(value + 4, high_half) == Some(true))
     }
 
-    /// Returns whether it began or ceased to hold a pointer.
+    /// Returns whether the old value or the new one is a pointer.
     #[cold]
     fn update(&mut self, value: usize) -> bool {
         self.value = value;
         let is_pointer =
             self.strikes < MOST_STRIKES && ADDRESSES.contains(&value) && value.is_multiple_of(WORD);
         self.owners = (is_pointer && looks_like_rc(value)).then_some(1);
+        self.count = 1;
         self.strikes = if self.owners.is_some() { 0 } else { self.strikes + u8::from(is_pointer) };
-        std::mem::replace(&mut self.is_pointer, is_pointer) != is_pointer
+        std::mem::replace(&mut self.is_pointer, is_pointer) || is_pointer
     }
 }
 

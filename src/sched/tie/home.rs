@@ -1,14 +1,17 @@
 //! A machine as the home of tied goroutines.
 
+use std::cell::Cell;
 use std::collections::VecDeque;
-use std::io::{self, Write};
+use std::io;
 use std::panic::Location;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::time::Duration;
 
+use nix::unistd;
+
 use super::Tie;
-use super::evidence::ThreadState;
+use super::evidence::{Loans, ThreadState};
 use crate::base::parker::Parker;
 use crate::base::spin::SpinLock;
 use crate::sched::goroutine::{GoroutineRef, Runnable};
@@ -19,22 +22,41 @@ use crate::sys::clock::Time;
 /// This many threads, or four per processor, may be kept free of young goroutines at a time.
 /// Beyond that, a thread for each tied goroutine would cost more than the waits that it prevents.
 const FEW_THREADS: usize = 32;
+/// Past the first few, one thread is reserved this often at most. Ties that come and go faster,
+/// as false alarms do, would otherwise cost a change of threads for each new goroutine.
+const RESERVATION_GAP: Duration = Duration::from_millis(20);
 /// A wait for the thread that lasts this long is reported.
 const LONG_WAIT: Duration = Duration::from_secs(1);
+/// A visitor is adopted if this many visits in a row took no longer than `BRISK`...
+const VISITS_TIMED: u32 = 64;
+const BRISK: Duration = Duration::from_micros(3 * VISITS_TIMED as u64);
+/// ...and it was itself here within this many parks.
+const LATELY: u64 = 8;
 
 /// What all homes share. Relaxed: these steer goroutines, and safety does not rest on them.
 #[derive(Default)]
 pub struct Hosts {
     /// How many machines have tied goroutines.
     count: AtomicUsize,
+    /// Moves on by a gap for each reservation, and never lags behind the clock.
+    booked_until: AtomicU64,
     /// There is no other thread to send a goroutine to, so none may be refused.
     is_out_of_threads: AtomicBool,
+    /// How many machines would have retired, but for goroutines that are attached to them.
+    held_back: AtomicUsize,
     has_warned: AtomicBool,
 }
 
 impl Hosts {
-    pub fn is_out_of_threads(&self) -> bool {
-        self.is_out_of_threads.load(SeqCst)
+    /// Counts a new host, and returns whether it is to be kept free of young goroutines.
+    fn add(&self, procs: usize) -> bool {
+        let few = FEW_THREADS.max(4 * procs);
+        let book = |booked_until: u64| {
+            let (now, gap) = (Time::now().0, RESERVATION_GAP.as_nanos() as u64);
+            (booked_until < now + few as u64 * gap).then(|| booked_until.max(now) + gap)
+        };
+        self.count.fetch_add(1, Relaxed).wrapping_add(1) <= few
+            && self.booked_until.fetch_update(Relaxed, Relaxed, book).is_ok()
     }
 }
 
@@ -53,12 +75,35 @@ pub struct Home {
     parks: AtomicU64,
     /// Nothing of the thread's was lent out after this many parks.
     cleared: AtomicU64,
+    visits: Visits,
+    /// It counts in `Hosts::held_back`. Relaxed: the doorbell orders it.
+    is_held_back: AtomicBool,
     inbox: SpinLock<Inbox>,
     has_mail: AtomicBool,
     /// The id and spawn site of the goroutine that last kept the thread without a processor.
     occupant: SpinLock<Option<(u64, &'static Location<'static>)>>,
     /// Where the machine sleeps when it is not to be woken for other work.
     pub doorbell: Parker,
+}
+
+/// Turns of free goroutines on a thread that has loans out. Only that thread uses this.
+#[derive(Default)]
+struct Visits {
+    /// The id of the goroutine before whose turn the last audit was made.
+    visitor: Cell<Option<u64>>,
+    count: Cell<u32>,
+    timed_since: Cell<Option<Time>>,
+}
+
+impl Visits {
+    /// Counts a visit, and now and then returns `true` if they come so fast that audits slow them.
+    fn are_brisk(&self) -> bool {
+        self.count.update(|count| (count + 1) % VISITS_TIMED);
+        self.count.get() == 0 && {
+            let now = Time::now();
+            self.timed_since.replace(Some(now)).is_some_and(|since| now - since < BRISK)
+        }
+    }
 }
 
 /// Tied goroutines that other machines have picked.
@@ -113,34 +158,70 @@ impl Home {
         read(state)
     }
 
+    /// Whether nothing has been lent out at some time since that goroutine parked here.
+    #[inline(always)]
+    pub(super) fn has_cleared(&self, tie: &Tie) -> bool {
+        tie.parked_at.get() <= self.cleared.load(Relaxed)
+    }
+
     /// Whether the parked `goroutine`, which last ran here, may be using this thread's state.
-    /// `at_home` is the machine if the caller is that very thread.
-    pub(super) fn is_used_by(
+    /// `has_borrowed` is asked if there may have been loans when it parked.
+    fn is_used(
         &self,
         goroutine: GoroutineRef,
         tie: &Tie,
-        at_home: Option<&Machine>,
+        has_borrowed: impl FnOnce(&mut ThreadState) -> bool,
     ) -> bool {
         self.inspect(|state| {
-            if tie.parked_at.get() > self.cleared.load(Relaxed) {
-                if state.has_lent() {
-                    return true;
+            (!self.has_cleared(tie) && has_borrowed(state))
+                // SAFETY: the caller has the right to run the goroutine, which is off its stack.
+                || unsafe {
+                    goroutine.started().live_stack().any(|part| state.is_referred_to_by(part))
                 }
-                if at_home.is_some() {
-                    self.cleared.store(self.parks.load(Relaxed), Relaxed);
-                }
-            }
-            // SAFETY: the caller has the right to run the goroutine, which is off its stack.
-            unsafe { goroutine.started().live_stack().any(|part| state.is_referred_to_by(part)) }
         })
     }
 
-    /// If nothing is lent out now, those who have parked here so far hold nothing.
-    pub(super) fn clear_earlier_parks(&self) {
-        let parks = self.parks.load(Relaxed);
-        if parks != self.cleared.load(Relaxed) && self.inspect(|state| !state.has_lent()) {
-            self.cleared.store(parks, Relaxed);
+    /// The check for any thread, at any time.
+    pub(super) fn is_used_by(&self, goroutine: GoroutineRef, tie: &Tie) -> bool {
+        self.is_used(goroutine, tie, |state| state.has_lent())
+    }
+
+    /// The check for the thread itself, right after the turn.
+    pub(super) fn was_used_by(&self, goroutine: GoroutineRef, tie: &Tie) -> bool {
+        let is_visitor = self.visits.visitor.take() == Some(goroutine.id);
+        self.is_used(goroutine, tie, |state| match self.audit(state) {
+            Loans::None => false,
+            // It came with nothing, and nobody else has run since.
+            Loans::Same => !is_visitor,
+            Loans::Changed => true,
+        })
+    }
+
+    /// For the thread itself. If nothing is lent out now, those who have parked here hold nothing.
+    fn audit(&self, state: &mut ThreadState) -> Loans {
+        let loans = state.audit();
+        if loans == Loans::None {
+            self.cleared.store(self.parks.load(Relaxed), Relaxed);
         }
+        loans
+    }
+
+    /// Call before the turn of a free goroutine, so that neither it nor those who parked here
+    /// earlier are blamed for what the other borrows.
+    pub(super) fn receive(&self, goroutine: GoroutineRef, tie: Option<&Tie>) {
+        let parks = self.parks.load(Relaxed);
+        if parks == self.cleared.load(Relaxed)
+            || self.inspect(|state| self.audit(state)) == Loans::None
+        {
+            return;
+        }
+        let was_here = tie.is_some_and(|tie| parks.wrapping_sub(tie.parked_at.get()) < LATELY);
+        let is_adopted = was_here && self.visits.are_brisk();
+        self.visits.visitor.set((!is_adopted).then_some(goroutine.id));
+    }
+
+    pub(super) fn is_visited_by(&self, goroutine: GoroutineRef) -> bool {
+        self.visits.visitor.get() == Some(goroutine.id)
     }
 
     #[cold]
@@ -156,8 +237,9 @@ impl Home {
         self.has_mail.load(Relaxed)
     }
 
-    fn occupant(&self) -> Option<(u64, &'static Location<'static>)> {
-        *self.occupant.lock()
+    /// Whether the thread is waiting to retire, and has not been recalled.
+    pub fn is_held_back(&self) -> bool {
+        self.is_held_back.load(Relaxed)
     }
 
     pub fn take_mail(&self) -> Option<Runnable> {
@@ -193,9 +275,7 @@ impl Machine {
         let (home, hosts) = (&self.home, &self.scheduler.hosts);
         if is_tied && home.tied.fetch_add(1, AcqRel) == 0 {
             home.has_had_ties.store(true, Relaxed);
-            let few = FEW_THREADS.max(4 * self.scheduler.procs());
-            home.is_reserved
-                .store(hosts.count.fetch_add(1, Relaxed).wrapping_add(1) <= few, Relaxed);
+            home.is_reserved.store(hosts.add(self.scheduler.procs()), Relaxed);
         } else if !is_tied && home.tied.fetch_sub(1, AcqRel) == 1 {
             hosts.count.fetch_sub(1, Relaxed);
             home.doorbell.unpark();
@@ -207,7 +287,17 @@ impl Machine {
     pub(in crate::sched) fn is_closed_to(&self, is_young: bool, is_troublesome: bool) -> bool {
         self.home.tied() > 0
             && (is_troublesome || (is_young && self.home.is_reserved.load(Relaxed)))
-            && !self.scheduler.hosts.is_out_of_threads()
+            && !self.scheduler.hosts.is_out_of_threads.load(SeqCst)
+    }
+
+    /// Says whether the thread is only waiting to retire, and so may be recalled in place of a new
+    /// one. Returns whether that is news.
+    pub(in crate::sched) fn hold_back(&self, is_held: bool) -> bool {
+        let is_news = self.home.is_held_back.swap(is_held, Relaxed) != is_held;
+        if is_news {
+            self.scheduler.hosts.held_back.fetch_add(if is_held { 1 } else { usize::MAX }, Relaxed);
+        }
+        is_news
     }
 
     /// Sends a tied goroutine home.
@@ -256,6 +346,13 @@ impl Scheduler {
         self.threads.machines().map(|machine| machine.home.tied()).sum()
     }
 
+    /// Calls a thread that is waiting to retire back to work. Returns whether there was one.
+    pub(in crate::sched) fn recall_thread(&self) -> bool {
+        let recall = || self.threads.machines().find(|machine| machine.hold_back(false));
+        let recalled = (self.hosts.held_back.load(Relaxed) != 0).then(recall).flatten();
+        recalled.inspect(|machine| machine.home.doorbell.unpark()).is_some()
+    }
+
     /// Says whether new threads can be had. While not, hosts take any goroutine.
     pub(in crate::sched) fn set_out_of_threads(&self, is_out: bool) {
         if !self.hosts.is_out_of_threads.swap(is_out, SeqCst) && is_out {
@@ -269,8 +366,9 @@ impl Scheduler {
         let mut has_mail = false;
         for machine in self.threads.machines().filter(|machine| machine.home.has_mail()) {
             has_mail = true;
+            let occupant = *machine.home.occupant.lock();
             if let Some(stuck) = machine.review_mail(now)
-                && let Some((id, site)) = machine.home.occupant()
+                && let Some((id, site)) = occupant
                 && !self.hosts.has_warned.swap(true, Relaxed)
             {
                 let warning = format!(
@@ -279,7 +377,8 @@ impl Scheduler {
                      hogging.\nCall `goro::lock_os_thread` in the former, or keep its state in a \
                      `goro::goroutine_local!`, or wrap the latter's call in `goro::blocking`.\n"
                 );
-                _ = io::stderr().write_all(warning.as_bytes());
+                // Past stderr's lock, which may be the very thing that the goroutine holds.
+                _ = unistd::write(io::stderr(), warning.as_bytes());
             }
         }
         has_mail

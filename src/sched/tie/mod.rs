@@ -11,7 +11,11 @@
 //!
 //! The rest is there to make waiting rare. A *young* goroutine, of which nothing is known yet, is
 //! checked at every park, and is kept off threads that have tied goroutines while those are few.
-//! One that has blocked or hogged a thread before is always kept off them.
+//! One that has lately blocked or hogged a thread is always kept off them.
+//!
+//! A loan does not say who holds it, so it would tie every goroutine that parks on that thread. To
+//! spare them, the thread audits its loans before and after the turn of a free *visitor*. Only one
+//! that trades very quick turns with the thread's own is *adopted*: tied unaudited, for speed.
 
 mod evidence;
 mod home;
@@ -43,6 +47,7 @@ pub struct Tie {
     checks: Cell<u8>,
     /// How many more parks may go unchecked.
     credit: Cell<u8>,
+    /// Until it has grown out of its second youth.
     is_troublesome: Cell<bool>,
 }
 
@@ -65,6 +70,8 @@ impl Tie {
     /// Notes that the goroutine has blocked or hogged its thread, or is about to.
     pub fn note_trouble(&self) {
         self.is_troublesome.set(true);
+        self.checks.set(0);
+        self.spend_credit();
     }
 
     #[inline(always)]
@@ -98,19 +105,27 @@ impl Machine {
     #[inline(always)]
     pub(super) fn admit(&'static self, goroutine: GoroutineRef) -> Admission {
         match goroutine.try_started().map(|started| &started.tie) {
-            Some(tie) if tie.is_at(self) && !tie.is_troublesome.get() => Admission::Run,
+            Some(tie) if tie.is_at(self) && !self.has_doubts_about(tie) => Admission::Run,
             None if self.home.is_unencumbered() => Admission::Run,
             tie => self.admit_stranger(goroutine, tie),
         }
     }
 
+    /// Whether a goroutine that is attached here is worth a check before its turn: it may be a
+    /// danger to the tied ones, or it is clear of their loans and would not be afterwards.
+    #[inline(always)]
+    fn has_doubts_about(&self, tie: &Tie) -> bool {
+        self.home.tied() > 0
+            && (tie.is_troublesome.get() || (!tie.is_tied.get() && self.home.has_cleared(tie)))
+    }
+
+    // The checks are not inlined, or the addresses that they handle could be left in the registers
+    // that the next goroutine inherits.
+    #[inline(never)]
     fn admit_stranger(&'static self, goroutine: GoroutineRef, tie: Option<&Tie>) -> Admission {
         if let Some(tie) = tie
             && let Some(home) = tie.home.get()
         {
-            if ptr::eq(home, self) && !self.is_closed_to(false, true) {
-                return Admission::Run;
-            }
             if !home.releases(goroutine) {
                 if ptr::eq(home, self) {
                     return Admission::Run;
@@ -125,9 +140,8 @@ impl Machine {
         if self.is_closed_to(is_young, is_troublesome) {
             return Admission::Refused;
         }
-        if is_young || is_troublesome {
-            // If it takes something of the thread's and never parks, it alone is to blame.
-            self.home.clear_earlier_parks();
+        if is_young || self.home.tied() > 0 {
+            self.home.receive(goroutine, tie);
         }
         Admission::Run
     }
@@ -145,13 +159,17 @@ impl Machine {
         }
     }
 
+    #[inline(never)]
     fn check_at_park(&'static self, goroutine: GoroutineRef, tie: &Tie, may_idle: bool) {
-        let is_due = tie.credit.get() == 0 || may_idle;
+        let is_due = tie.credit.get() == 0 || may_idle || self.home.is_visited_by(goroutine);
         if is_due {
             tie.checks.update(|checks| checks.saturating_add(1));
-            tie.credit.set(if tie.checks.get() >= YOUTH { CREDIT } else { 0 });
+            if tie.checks.get() >= YOUTH {
+                tie.credit.set(CREDIT);
+                tie.is_troublesome.set(false);
+            }
         }
-        let is_tied = is_due && self.home.is_used_by(goroutine, tie, Some(self));
+        let is_tied = is_due && self.home.was_used_by(goroutine, tie);
         if is_due && !is_tied {
             return tie.detach();
         }
@@ -167,11 +185,13 @@ impl Machine {
     /// it is free.
     fn releases(&'static self, goroutine: GoroutineRef) -> bool {
         let tie = tie_of(&goroutine);
-        let is_tied = self.home.is_used_by(goroutine, tie, None);
-        if is_tied {
-            tie.set_tied(self, true)
-        } else {
-            tie.detach()
+        let is_tied = self.home.is_used_by(goroutine, tie);
+        if !is_tied {
+            tie.detach();
+        } else if !tie.is_tied.get() {
+            tie.set_tied(self, true);
+            // The loan may be a passing one, to the goroutine that is running there now.
+            tie.spend_credit();
         }
         !is_tied
     }

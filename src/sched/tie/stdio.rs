@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread::{self, Thread};
-use std::{io, mem};
+use std::{array, io, mem};
 
 use crate::sys::tls::{holds, peek};
 
@@ -28,6 +28,8 @@ static LOCKS: LazyLock<[Lock; 2]> = LazyLock::new(|| {
 
 struct Lock {
     address: usize,
+    /// One bit for each word that can be read.
+    readable: u8,
     /// One bit for each word that may be the owner. Relaxed: any value that it has had is safe.
     candidates: AtomicU8,
 }
@@ -37,7 +39,7 @@ impl Lock {
         let is_readable = |word: &usize| holds(address + word * WORD, 0).is_some();
         let readable =
             (0..SEARCHED_WORDS).filter(is_readable).fold(0, |bits, word| bits | 1 << word);
-        Self { address, candidates: AtomicU8::new(readable) }
+        Self { address, readable, candidates: AtomicU8::new(readable) }
     }
 
     /// The candidates that hold `number`.
@@ -65,6 +67,22 @@ pub fn find_owner_fields() {
     let [stdout, stderr] = &*LOCKS;
     stderr.find_owner_field(io::stderr().lock());
     stdout.find_owner_field(io::stdout().lock());
+}
+
+/// The first words of both locks. Among them is how often the owner has taken each.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct LockImages([[usize; SEARCHED_WORDS]; 2]);
+
+impl LockImages {
+    /// A lock that `owner` does not hold is left blank, as other threads change it all the time.
+    pub fn take(owner: ThreadNumber) -> Self {
+        Self(LOCKS.each_ref().map(|lock| {
+            let words = if lock.words_holding(owner) == 0 { 0 } else { lock.readable };
+            // SAFETY: the word is in a static, and was readable.
+            let read = |word| unsafe { peek(lock.address + word * WORD) };
+            array::from_fn(|word| if words >> word & 1 == 1 { read(word) } else { 0 })
+        }))
+    }
 }
 
 #[derive(Clone, Copy)]
