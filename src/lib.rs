@@ -18,6 +18,10 @@
 //!
 //! The runtime starts on first use, and every call works from plain threads too.
 
+#[cfg(any(doc, doctest))]
+#[doc = include_str!("../docs/thread-locals.md")]
+pub mod thread_locals {}
+
 // Each layer uses only those listed after it.
 pub mod runtime;
 

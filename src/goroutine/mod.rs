@@ -26,6 +26,10 @@ const MAIN_STACK_SIZE: usize = 8 << 20;
 /// Starts a goroutine, and returns its [`JoinHandle`]. The same as [`spawn`], or with a [`scope`]
 /// in front, as [`Scope::spawn`].
 ///
+/// A goroutine that waits may go on on another thread. goro keeps it on its thread while it sees it
+/// holding that thread's state, such as `rand::rng()`. But it cannot see everything, and what it
+/// misses is undefined behaviour. [Thread-locals](crate::thread_locals) has the limits and cures.
+///
 /// ```
 /// let answer = goro::go!(|| 6 * 7);
 /// assert_eq!(answer.join().unwrap(), 42);

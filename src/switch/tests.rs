@@ -81,6 +81,34 @@ fn handles_are_small_and_need_no_drop() {
 }
 
 #[test]
+fn frames_hold_all_that_is_live_and_little_else() {
+    const MARK: usize = 0x5eed_0000_0000;
+    // The mark comes from the message and is used afterwards, so it must survive the switch,
+    // whether in a register or in a frame.
+    fn keep_mark(suspender: Suspender, seed: usize) -> usize {
+        let mark = black_box(MARK + seed);
+        let buffer = black_box([0u8; 10_000]);
+        let reply = suspend(suspender, black_box(&buffer).as_ptr().addr());
+        black_box(&buffer);
+        mark ^ reply
+    }
+    let mut fixture = Fixture::new(keep_mark);
+    let Suspended(buffer) = fixture.resume(7) else { panic!("it should have suspended") };
+    let frames = fixture.fiber.frames(fixture.stack.clone());
+    assert!(frames.start <= buffer && buffer + 10_000 <= frames.end, "{frames:x?} {buffer:x}");
+    assert!(frames.end <= fixture.stack.end && frames.len() < 40_000, "{frames:x?}");
+    // SAFETY: the frames are aligned, and inside the fixture's stack.
+    let is_mark = |address| unsafe { crate::sys::tls::peek(address) } == MARK + 7;
+    assert!(frames.clone().step_by(size_of::<usize>()).any(is_mark));
+
+    // Whatever is below them is dead.
+    let dead = std::ptr::with_exposed_provenance_mut::<u8>(fixture.stack.start);
+    // SAFETY: that part of the stack is the fixture's.
+    unsafe { dead.write_bytes(0xff, frames.start - fixture.stack.start) };
+    assert_eq!(fixture.resume(0), Finished(MARK + 7));
+}
+
+#[test]
 fn messages_cross_unchanged() {
     let mut echo = Fixture::new(|suspender, mut message| {
         for _ in 0..4 {
