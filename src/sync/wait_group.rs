@@ -120,10 +120,11 @@ impl WaitGroup {
     fn wait_until(&self, deadline: Time) -> bool {
         let mut entered = enter_switchable();
         let waiters = self.0.waiters.lock();
-        let join = |state| (state >= ONE).then_some(state | HAS_WAITERS);
+        let join =
+            |state| (state >= ONE && state & HAS_WAITERS == 0).then_some(state | HAS_WAITERS);
         // Acquire, twice, pairs with `done`.
         match self.0.state.fetch_update(Acquire, Acquire, join) {
-            Ok(_) => {
+            Ok(_) | Err(ONE..) => {
                 let reason = WaitReason::WaitGroup;
                 entered.wait_in(waiters, |queue| queue, ptr::null_mut(), reason, deadline.into())
                     == Wakeup::Woken
