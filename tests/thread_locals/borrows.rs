@@ -32,11 +32,17 @@ fn a_loop_uses_the_thread_locals_of_the_thread_that_it_is_on() {
     });
 }
 
+/// Without `black_box`, x86 code may keep no address and use the cell of whichever thread it is on.
 #[test]
 fn a_goroutine_stays_while_it_waits_inside_with() {
     thread_local!(static COUNT: Cell<u64> = const { Cell::new(0) });
     on_each_procs(|| {
-        at_each_age(|mover| COUNT.with(|count| mover.assert_stays(|| count.update(|n| n + 1))));
+        at_each_age(|mover| {
+            COUNT.with(|count| {
+                let count = black_box(count);
+                mover.assert_stays(|| count.update(|n| n + 1));
+            })
+        });
     });
 }
 

@@ -9,8 +9,10 @@ use goro::go;
 use nix::unistd::{Pid, gettid};
 use rand::Rng;
 
-use crate::fixtures::{MEETINGS, Mover, at_each_age, fail_fast, in_a_crowd, join_all};
-use crate::support::on_each_procs;
+use crate::fixtures::{
+    MEETINGS, Mover, at_each_age, fail_fast, in_a_crowd, join_all, wipe_unused_stack,
+};
+use crate::support::{is_emulated, on_each_procs};
 
 thread_local!(static OWNER: Rc<Cell<Pid>> = Rc::new(Cell::new(gettid())));
 
@@ -59,7 +61,8 @@ fn a_goroutine_stays_while_it_holds_any_clone() {
 fn fifty_thousand_stay_and_share_a_few_threads() {
     on_each_procs(|| {
         fail_fast();
-        in_a_crowd(50_000, |index, meet| {
+        // Emulated, the full crowd takes over a minute.
+        in_a_crowd(if is_emulated() { 5_000 } else { 50_000 }, |index, meet| {
             let thread = gettid();
             let (mut plain, mut boxed) =
                 ((index % 3 == 0).then(rand::rng), (index % 3 == 1).then(boxed_rng));
@@ -126,7 +129,8 @@ fn a_clone_in_a_global_registry_does_not_tie_goroutines_for_good() {
     on_each_procs(|| {
         let is_tied_by_counting = || {
             count();
-            goro::yield_now();
+            wipe_unused_stack();
+            black_box(goro::yield_now as fn())();
             goro::runtime::stats().tied_goroutines > 0
         };
         assert!((0..1000).any(|_| !goro::run(is_tied_by_counting)));

@@ -83,7 +83,7 @@ fn wake_and_squat(asked: Receiver<()>, wake: Sender<()>) {
 /// Frames have holes, in which addresses from earlier calls raise false alarms. How often is up to
 /// the compiler, so the `false_alarms` example measures it and the tests leave it out.
 #[inline(never)]
-fn wipe_unused_stack() {
+pub fn wipe_unused_stack() {
     black_box(&mut [0u8; 32 << 10]);
 }
 
