@@ -23,6 +23,7 @@ fn boxed_rng() -> Box<dyn Rng> {
 }
 
 #[inline(never)]
+#[expect(clippy::redundant_allocation, reason = "the box hides the clone from the stack")]
 fn boxed_owner() -> Box<Rc<Cell<Pid>>> {
     black_box(Box::new(OWNER.with(Rc::clone)))
 }

@@ -125,15 +125,14 @@ impl Machine {
     fn admit_stranger(&'static self, goroutine: GoroutineRef, tie: Option<&Tie>) -> Admission {
         if let Some(tie) = tie
             && let Some(home) = tie.home.get()
+            && !home.releases(goroutine)
         {
-            if !home.releases(goroutine) {
-                if ptr::eq(home, self) {
-                    return Admission::Run;
-                }
-                // SAFETY: we pass on our right to run it.
-                home.post(unsafe { Runnable::new(goroutine) });
-                return Admission::Sent;
+            if ptr::eq(home, self) {
+                return Admission::Run;
             }
+            // SAFETY: we pass on our right to run it.
+            home.post(unsafe { Runnable::new(goroutine) });
+            return Admission::Sent;
         }
         let is_young = tie.is_none_or(|tie| tie.checks.get() < YOUTH);
         let is_troublesome = tie.is_some_and(|tie| tie.is_troublesome.get());
