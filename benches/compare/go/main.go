@@ -44,6 +44,11 @@ var workloads = map[string]workload{
 	"hog":                hog,
 	"blocking":           blocking,
 	"blocking-announced": blocking, // Go announces every system call itself.
+
+	"with-cancel":          withCancel,
+	"with-timeout":         withTimeout,
+	"with-timeout-watched": withTimeoutWatched,
+	"cancel-many":          cancelMany,
 }
 
 func main() {

@@ -23,6 +23,8 @@ const (
 	pipelineStages     = 4
 	pipelineCapacity   = 16
 	workerCount        = 8
+	contextSharers     = 100
+	contextTimeout     = time.Hour
 	replyTimeout       = time.Second
 	stageSteps         = 1_400
 	jobSteps           = 7_000

@@ -67,7 +67,13 @@ pub const WORKLOADS: &[Workload] = &[
     Workload::sync("semaphore-yield", 200_000),
     Workload::sync("wait-group", 2_000_000),
     Workload::sync("wait-group-wait", 300_000),
+    Workload::context("with-cancel", 500_000, UNDER_EACH_PARENT),
+    Workload::context("with-timeout", 300_000, UNDER_EACH_PARENT),
+    Workload::context("with-timeout-watched", 200_000, UNDER_EACH_PARENT),
+    Workload::context("cancel-many", 50_000, &["ns per child", "ns per waiter"]),
 ];
+
+const UNDER_EACH_PARENT: &[&str] = &["ns from background", "ns from a parent", "ns among 100"];
 
 impl Workload {
     const fn new(name: &'static str, size: u64, units: &'static [&'static str]) -> Self {
@@ -87,6 +93,10 @@ impl Workload {
     const fn sync(name: &'static str, size: u64) -> Self {
         let units = &["ns alone", "ns among 2", "ns among 100", "ns among 10,000"];
         Self { group: Some("sync"), ..Self::new(name, size, units).against(&[Go]) }
+    }
+
+    const fn context(name: &'static str, size: u64, units: &'static [&'static str]) -> Self {
+        Self { group: Some("context"), ..Self::new(name, size, units).against(&[Go]) }
     }
 
     const fn against(self, peers: &'static [Runtime]) -> Self {

@@ -1,6 +1,7 @@
 //! The workloads on goro.
 
 mod channels;
+mod contexts;
 #[path = "../blocking_io.rs"]
 mod io;
 mod locks;
@@ -44,6 +45,10 @@ fn run_workload(name: &str, size: u64) -> Figures {
         "wait-group-wait" => locks::in_crowds(size, locks::wait_group_wait),
         "pipeline" => channels::pipeline(size),
         "workers" => channels::workers(size),
+        "with-cancel" => contexts::with_cancel(size),
+        "with-timeout" => contexts::with_timeout(size),
+        "with-timeout-watched" => contexts::with_timeout_watched(size),
+        "cancel-many" => contexts::cancel_many(size),
         "yield" => scheduling::yields(size),
         "hog" => scheduling::hog(size),
         "blocking" => scheduling::blocking(size),
