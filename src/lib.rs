@@ -52,6 +52,10 @@ mod base;
 
 mod sys;
 
+#[cfg(doctest)]
+#[path = "../tests/context/escapes.rs"]
+mod escapes;
+
 pub use goroutine::{
     AccessError, Builder, Goroutine, JoinHandle, LocalKey, OsThreadGuard, Scope, ScopedJoinHandle,
     blocking, current, grow_stack, lock_os_thread, run, scope, sleep, spawn, yield_now,

@@ -28,7 +28,6 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{error as std_error, fmt};
 
-#[allow(unused_imports, reason = "for I/O")]
 pub(crate) use ambient::ambient;
 pub use ambient::shield;
 pub use cancel::{Cancel, CancelGuard};

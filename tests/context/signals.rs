@@ -171,6 +171,22 @@ fn a_later_handler_keeps_its_signal_through_any_number_of_subscriptions() {
 }
 
 #[test]
+fn a_later_handler_that_does_not_chain_has_the_signal_until_the_next_subscription() {
+    with_procs(&[1], || {
+        let first = notify(&[Signal::SIGTERM, Signal::SIGPWR]).unwrap();
+        set_action(Signal::SIGTERM, SigHandler::Handler(count), SaFlags::empty());
+        let later = disposition(Signal::SIGTERM);
+        [Signal::SIGTERM, Signal::SIGPWR].into_iter().for_each(raise);
+        assert_eq!(first.recv(), Ok(Signal::SIGPWR));
+        let second = notify(&[Signal::SIGTERM]).unwrap();
+        raise(Signal::SIGTERM);
+        assert_eq!([first.recv(), second.recv()], [Ok(Signal::SIGTERM); 2]);
+        drop((first, second));
+        assert_eq!((CALLS.load(SeqCst), disposition(Signal::SIGTERM)), (2, later));
+    });
+}
+
+#[test]
 fn a_signal_that_nobody_wants_any_more_has_its_default_effect() {
     assert_ends_in_death_by(Signal::SIGTERM, &["unread", "uncovered"], |case| {
         let signals = notify(&[Signal::SIGTERM]).unwrap();
