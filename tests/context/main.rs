@@ -9,6 +9,7 @@ mod process;
 mod support;
 
 mod ambient;
+mod embedding;
 mod endings;
 mod err_group;
 mod grow_stack;
