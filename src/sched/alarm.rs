@@ -1,15 +1,26 @@
 //! What happens when a timer is due: a wait times out, or a goroutine starts.
 
+use std::ops::Range;
 use std::panic::Location;
 use std::ptr::NonNull;
 
 use super::entered::enter;
-use super::goroutine::Runnable;
+use super::goroutine::{Goroutine, Runnable};
 use super::processor::Processor;
 use super::{Scheduler, Waiter, task};
 use crate::sys::clock::Time;
 use crate::sys::fatal::fatal;
+use crate::sys::prefetch::prefetch;
 use crate::timer::{TimerKey, Timers};
+
+/// Fewer than the turns until timers are looked at again, so that those woken run while they are in
+/// the cache. The rest can wait in order of their deadlines, where they are.
+const BATCH: usize = 48;
+
+/// How much of a woken goroutine's stack is fetched ahead of its turn, at most: of the frames that it
+/// returns to, and below them for the calls that it makes next.
+const WARMED_FRAMES: usize = 1024;
+const WARMED_BELOW: usize = 192;
 
 /// A timer's token.
 pub enum Alarm {
@@ -26,15 +37,59 @@ pub struct Job {
     site: &'static Location<'static>,
 }
 
-impl Alarm {
-    /// Call under the timers' lock. `None` if something else has woken the goroutine first.
+impl Processor {
+    /// Wakes those whose deadline in `timers` has come. Returns the first, and queues the others.
     #[inline]
-    pub fn ring(self, processor: &mut Processor) -> Option<Runnable> {
+    pub fn fire(&mut self, timers: &Timers<Alarm>) -> Option<Runnable> {
+        let earliest = timers.earliest();
+        let now = (earliest != Time::NEVER).then(Time::now).filter(|&now| earliest <= now)?;
+        self.fire_due(timers, now)
+    }
+
+    /// After a sleep, little is cached. Each step is done for the whole batch, so that misses overlap.
+    fn fire_due(&mut self, timers: &Timers<Alarm>, now: Time) -> Option<Runnable> {
+        let (mut first, mut stacks) = (None, [const { 0..0 }; BATCH]);
+        let mut unused = stacks.iter_mut();
+        timers.fire::<BATCH>(now, Alarm::foresee, |alarm| {
+            match alarm.ring(self, unused.next().expect("there is one for each timer")) {
+                Some(goroutine) if first.is_some() => self.push(goroutine),
+                woken => first = first.take().or(woken),
+            }
+        });
+        let count = BATCH - unused.len();
+        let stacks = stacks[..count].iter().filter(|stack| !stack.is_empty());
+        // One line of each first, which finds its page.
+        stacks.clone().for_each(|stack| prefetch(stack.end - 1..stack.end));
+        stacks.cloned().for_each(prefetch);
+        first
+    }
+}
+
+impl Alarm {
+    /// Fetches the record that the waiter is part of.
+    #[inline]
+    fn foresee(&self) {
+        if let Self::TimeOut(waiter) = self {
+            let record = waiter.addr().get() & !(align_of::<Goroutine>() - 1);
+            prefetch(record..record + size_of::<Goroutine>());
+        }
+    }
+
+    /// Call under the timers' lock. `None` if something else has woken the goroutine first.
+    /// It sets `stack` to the part of the goroutine's stack that is worth fetching.
+    #[inline]
+    fn ring(self, processor: &mut Processor, stack: &mut Range<usize>) -> Option<Runnable> {
         match self {
             Self::TimeOut(waiter) => {
                 // SAFETY: a goroutine woken otherwise cancels its timer, under that lock, before
                 // going on.
                 let goroutine = unsafe { waiter.as_ref() }.time_out()?.wake()?;
+                if goroutine.on_stack.is_off() {
+                    // SAFETY: it has waited, so it has started, and we have claimed it.
+                    let innermost = unsafe { goroutine.started().live_stack() }.next();
+                    let Range { start, end } = innermost.expect("it has a stack");
+                    *stack = start - WARMED_BELOW..end.min(start + WARMED_FRAMES);
+                }
                 // SAFETY: we have claimed it.
                 Some(unsafe { Runnable::new(goroutine) })
             }

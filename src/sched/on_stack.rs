@@ -22,8 +22,13 @@ impl OnStack {
     /// caller has lost its right to run it.
     #[inline(always)]
     pub fn wait(&self) -> bool {
+        self.is_off() || self.wait_slowly()
+    }
+
+    #[inline(always)]
+    pub fn is_off(&self) -> bool {
         // Acquire pairs with the Release in `clear`.
-        self.0.load(Acquire) == OFF || self.wait_slowly()
+        self.0.load(Acquire) == OFF
     }
 
     #[cold]

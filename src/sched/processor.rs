@@ -18,7 +18,6 @@ use super::pick::Fairness;
 use super::{Scheduler, run_queue};
 use crate::stack::pool::{Cache, Slot};
 use crate::stack::{SizeClass, Stack, StackCache};
-use crate::sys::clock::Time;
 use crate::timer::Timers;
 
 pub const RING_CAPACITY: usize = 256;
@@ -175,25 +174,6 @@ impl Processor {
     pub fn ready(&mut self, goroutine: Runnable) {
         self.put_next(goroutine);
         self.scheduler.idle.notify_local();
-    }
-
-    /// Wakes those whose deadline in `timers` has come. Returns the first, and queues the others.
-    #[inline]
-    pub fn fire(&mut self, timers: &Timers<Alarm>) -> Option<Runnable> {
-        if timers.earliest() == Time::NEVER {
-            return None;
-        }
-        let now = Time::now();
-        let mut first = None;
-        // The rest can wait in order of their deadlines, where they are.
-        for _ in 0..RING_CAPACITY / 2 {
-            match timers.fire_next(now, |alarm| alarm.ring(self)) {
-                Some(Some(goroutine)) if first.is_some() => self.push(goroutine),
-                Some(woken) => first = first.or(woken),
-                None => break,
-            }
-        }
-        first
     }
 
     /// Whether the number of processors has been lowered to exclude this one.

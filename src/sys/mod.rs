@@ -13,6 +13,7 @@ pub mod fatal;
 pub mod futex;
 pub mod memory;
 pub mod observe;
+pub mod prefetch;
 pub mod signal;
 pub mod sync;
 pub mod thread;

@@ -1,18 +1,15 @@
 //! Deadlines in order. A timer holds a token and knows nothing of goroutines.
 
-use std::collections::BTreeMap;
+mod queue;
+
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
+use queue::Queue;
+pub use queue::TimerKey;
+
 use crate::base::spin::SpinLock;
 use crate::sys::clock::Time;
-
-/// Names a timer, to cancel it. Never reused by its queue.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct TimerKey {
-    deadline: Time,
-    serial: u64,
-}
 
 /// One processor's timers. Any thread may cancel or fire them.
 pub struct Timers<T> {
@@ -22,17 +19,9 @@ pub struct Timers<T> {
     queue: SpinLock<Queue<T>>,
 }
 
-struct Queue<T> {
-    tokens: BTreeMap<TimerKey, T>,
-    serial: u64,
-}
-
 impl<T> Default for Timers<T> {
     fn default() -> Self {
-        Self {
-            earliest: AtomicU64::new(Time::NEVER.0),
-            queue: SpinLock::new(Queue { tokens: BTreeMap::new(), serial: 0 }),
-        }
+        Self { earliest: AtomicU64::new(Time::NEVER.0), queue: SpinLock::new(Queue::default()) }
     }
 }
 
@@ -44,38 +33,34 @@ impl<T> Timers<T> {
 
     pub fn insert(&self, deadline: Time, token: T) -> TimerKey {
         let mut queue = self.queue.lock();
-        queue.serial += 1;
-        let key = TimerKey { deadline, serial: queue.serial };
-        queue.tokens.insert(key, token);
         if deadline < self.earliest() {
             self.earliest.store(deadline.0, Relaxed);
         }
-        key
+        queue.insert(deadline, token)
     }
 
     /// Removes a timer unless it has fired. Afterwards nobody is using its token.
     pub fn cancel(&self, key: TimerKey) -> Option<T> {
         let mut queue = self.queue.lock();
-        let token = queue.tokens.remove(&key);
-        self.publish_earliest(&queue);
-        token
+        let token = queue.remove(key)?;
+        self.earliest.store(queue.earliest().0, Relaxed);
+        Some(token)
     }
 
-    /// Removes the first timer if it is due at `now`, and passes its token to `fire` under the
-    /// lock, so that it cannot be cancelled meanwhile.
-    pub fn fire_next<R>(&self, now: Time, fire: impl FnOnce(T) -> R) -> Option<R> {
+    /// Removes the first timers that are due at `now`, up to `BATCH` of them, and passes their tokens
+    /// to `fire` under the lock, so that they cannot be cancelled meanwhile.
+    ///
+    /// `foresee` sees them all first, so that it can have their cache misses overlap.
+    pub fn fire<const BATCH: usize>(&self, now: Time, foresee: impl Fn(&T), fire: impl FnMut(T)) {
         if self.earliest() > now {
-            return None;
+            return;
         }
         let mut queue = self.queue.lock();
-        let token =
-            queue.tokens.first_entry().filter(|first| first.key().deadline <= now)?.remove();
-        self.publish_earliest(&queue);
-        Some(fire(token))
-    }
-
-    fn publish_earliest(&self, queue: &Queue<T>) {
-        let first = queue.tokens.first_key_value().map_or(Time::NEVER, |(key, _)| key.deadline);
-        self.earliest.store(first.0, Relaxed);
+        let mut due = [const { None }; BATCH];
+        for (place, token) in due.iter_mut().zip(std::iter::from_fn(|| queue.pop_due(now))) {
+            foresee(place.insert(token));
+        }
+        self.earliest.store(queue.earliest().0, Relaxed);
+        due.iter_mut().map_while(Option::take).for_each(fire);
     }
 }
