@@ -56,7 +56,9 @@ mod sys;
 #[path = "../tests/context/escapes.rs"]
 mod escapes;
 
+#[doc(hidden)]
+pub use chan::select::support as __select_support;
 pub use goroutine::{
     AccessError, Builder, Goroutine, JoinHandle, LocalKey, OsThreadGuard, Scope, ScopedJoinHandle,
-    blocking, current, grow_stack, lock_os_thread, run, scope, sleep, spawn, yield_now,
+    block_on, blocking, current, grow_stack, lock_os_thread, run, scope, sleep, spawn, yield_now,
 };

@@ -56,6 +56,11 @@ impl<T> List<T> {
         self.first.map(|first| &self.member(first).value)
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = &T> {
+        let next = |node: &NonNull<Node<T>>| self.member(*node).next.get();
+        std::iter::successors(self.first, next).map(|node| &self.member(node).value)
+    }
+
     /// # Safety
     ///
     /// `node` must be in no list, must stay where it is until it has left this one, and must be

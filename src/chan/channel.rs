@@ -1,17 +1,18 @@
 //! The channel itself. One type serves all flavours: a rendezvous has capacity 0, and an unbounded
 //! channel has a capacity that it never reaches.
 //!
-//! Under the lock, receivers wait only while the buffer is empty, and senders only while it is
-//! full. A waiter's slot is an `Option<T>`: a receiver's is empty until it is given a message, and a
-//! sender's is full until its message is taken. Whoever claims a waiter completes its operation
-//! for it, so a woken waiter never has to try again and messages keep their order.
+//! Under the lock, receivers wait only while the buffer is empty, and senders only while it has no
+//! room. Whoever claims a waiter completes its operation for it, through its [`Slot`], so a woken
+//! waiter rarely has to try again and messages keep their order.
 
 use std::collections::VecDeque;
-use std::mem;
+use std::mem::{self, ManuallyDrop};
 
 use super::error::{RecvTimeoutError, SendTimeoutError};
-use crate::base::spin::SpinLock;
-use crate::sched::{Claim, Limit, WaitQueue, WaitReason, Wakeup, enter, enter_switchable};
+use super::extras::Extras;
+use super::slot::{Call, Slot, Verdict};
+use crate::base::spin::{SpinGuard, SpinLock};
+use crate::sched::{Claim, Limit, WaitQueue, WaitReason, Waiter, Wakeup, enter, enter_switchable};
 
 pub const UNBOUNDED: usize = usize::MAX;
 
@@ -27,36 +28,44 @@ pub enum Patience<'a> {
 
 impl Patience<'_> {
     pub const ENDLESS: Self = Self::Until(Limit::NONE);
+
+    #[inline(always)]
+    fn begin(self) -> Call {
+        Call::new(if let Self::None = self { enter() } else { enter_switchable() })
+    }
 }
 
 pub struct Channel<T> {
-    state: SpinLock<State<T>>,
+    pub state: SpinLock<State<T>>,
     pub capacity: usize,
 }
 
-struct State<T> {
-    buffer: VecDeque<T>,
-    receivers: WaitQueue,
-    senders: WaitQueue,
-    is_closed: bool,
+pub struct State<T> {
+    pub buffer: VecDeque<T>,
+    /// The capacity, less the room that is reserved for lazy senders.
+    pub unreserved: usize,
+    pub receivers: WaitQueue,
+    pub senders: WaitQueue,
+    pub extras: Option<Box<Extras<T>>>,
+    pub is_closed: bool,
+    pub is_rendezvous: bool,
+    /// Receivers that have woken a lazy sender. Only such a sender wakes them.
+    pub promised: WaitQueue,
 }
 
-/// # Safety
-///
-/// `claim` must come from one of a `Channel<T>`'s queues.
-#[inline(always)]
-unsafe fn slot<T>(claim: &mut Claim) -> &mut Option<T> {
-    // SAFETY: that is what waiters leave there, and the claim lends it to us.
-    unsafe { &mut *claim.slot().cast() }
-}
+pub type Locked<'a, T> = SpinGuard<'a, State<T>>;
 
 impl<T> Channel<T> {
     pub fn new(capacity: usize) -> Self {
         let state = State {
             buffer: VecDeque::new(),
+            unreserved: capacity,
             receivers: WaitQueue::default(),
             senders: WaitQueue::default(),
+            extras: None,
             is_closed: false,
+            is_rendezvous: capacity == 0,
+            promised: WaitQueue::default(),
         };
         Self { state: SpinLock::new(state), capacity }
     }
@@ -64,88 +73,141 @@ impl<T> Channel<T> {
     #[inline(always)]
     #[track_caller]
     pub fn send(&self, message: T, patience: Patience<'_>) -> Result<(), SendTimeoutError<T>> {
-        let mut entered = if let Patience::None = patience { enter() } else { enter_switchable() };
+        let mut call = patience.begin();
         let mut state = self.state.lock();
-        if let Some(mut receiver) = state.receivers.claim_first() {
+        if let Some(receiver) = state.receivers.claim_first() {
             drop(state);
-            // SAFETY: it is from our queue. The slot is empty, so nothing is leaked.
-            mem::forget(unsafe { slot(&mut receiver) }.replace(message));
-            entered.wake(receiver);
+            // SAFETY: it is from our queue.
+            unsafe { Self::deliver(&mut call, receiver, message) };
             return Ok(());
         }
         if state.is_closed {
             return Err(SendTimeoutError::Disconnected(message));
         }
-        if state.buffer.len() < self.capacity {
+        if state.has_room() {
             state.buffer.push_back(message);
+            state.announce(&mut call);
             return Ok(());
         }
         let Patience::Until(limit) = patience else {
             return Err(SendTimeoutError::Timeout(message));
         };
-        let mut offer = Some(message);
+        state.announce_sender(&mut call.entered);
+        // Only a future's slot has more than the message to drop.
+        let mut offer = ManuallyDrop::new(Slot::new(Some(message)));
         let slot = (&raw mut offer).cast();
         let wakeup =
-            entered.wait_in(state, |state| &mut state.senders, slot, WaitReason::Send, limit);
-        match (offer, wakeup) {
+            call.entered.wait_in(state, |state| &mut state.senders, slot, WaitReason::Send, limit);
+        match (offer.message.take(), wakeup) {
             (None, _) => Ok(()),
             (Some(message), Wakeup::TimedOut) => Err(SendTimeoutError::Timeout(message)),
             (Some(message), Wakeup::Woken) => Err(SendTimeoutError::Disconnected(message)),
         }
     }
 
+    /// # Safety
+    ///
+    /// `receiver` must come from the `receivers` or `promised` of a `Channel<T>`.
+    #[inline(always)]
+    pub unsafe fn deliver(call: &mut Call, mut receiver: Claim, message: T) {
+        // SAFETY: passed on to the caller. The slot is empty, so nothing is leaked.
+        mem::forget(unsafe { Slot::of(&mut receiver) }.message.replace(message));
+        call.entered.wake(receiver);
+    }
+
     #[inline(always)]
     #[track_caller]
     pub fn recv(&self, patience: Patience<'_>) -> Result<T, RecvTimeoutError> {
-        let mut entered = if let Patience::None = patience { enter() } else { enter_switchable() };
-        let mut state = self.state.lock();
-        let oldest = state.buffer.pop_front();
-        if let Some(mut sender) = state.senders.claim_first() {
-            // SAFETY: it is from our queue.
-            let offered = unsafe { slot::<T>(&mut sender) }.take();
-            let offered = offered.expect("a waiting sender has a message");
-            let message = match oldest {
-                Some(oldest) => {
-                    state.buffer.push_back(offered);
-                    oldest
-                }
-                None => offered,
+        let mut call = patience.begin();
+        loop {
+            let state = match self.take(&mut call) {
+                Ok(message) => return Ok(message),
+                Err(state) => state,
             };
-            drop(state);
-            entered.wake(sender);
-            return Ok(message);
+            if state.is_closed {
+                return Err(RecvTimeoutError::Disconnected);
+            }
+            let Patience::Until(limit) = patience else {
+                return Err(RecvTimeoutError::Timeout);
+            };
+            let outcome = match state.extras {
+                None => Self::await_message(&mut call, state, |state| &mut state.receivers, limit),
+                Some(_) => Self::await_message_or_tick(&mut call, state, limit),
+            };
+            if let Some(outcome) = outcome {
+                return outcome;
+            }
         }
-        if let Some(message) = oldest {
-            return Ok(message);
-        }
-        if self.capacity == UNBOUNDED {
-            state.shrink();
-        }
-        if state.is_closed {
-            return Err(RecvTimeoutError::Disconnected);
-        }
-        let Patience::Until(limit) = patience else {
-            return Err(RecvTimeoutError::Timeout);
-        };
-        let mut delivery = None;
+    }
+
+    /// Waits in a queue of receivers. `None` means that the caller is to look again.
+    #[inline(always)]
+    #[track_caller]
+    pub fn await_message(
+        call: &mut Call,
+        state: Locked<'_, T>,
+        queue: impl Fn(&mut State<T>) -> &mut WaitQueue + Copy,
+        limit: Limit<'_>,
+    ) -> Option<Result<T, RecvTimeoutError>> {
+        // As in `send`.
+        let mut delivery = ManuallyDrop::new(Slot::new(None));
         let slot = (&raw mut delivery).cast();
-        let wakeup =
-            entered.wait_in(state, |state| &mut state.receivers, slot, WaitReason::Receive, limit);
-        delivery.ok_or(match wakeup {
-            Wakeup::TimedOut => RecvTimeoutError::Timeout,
-            Wakeup::Woken => RecvTimeoutError::Disconnected,
-        })
+        let wakeup = call.entered.wait_in(state, queue, slot, WaitReason::Receive, limit);
+        match (delivery.message.take(), &delivery.verdict, wakeup) {
+            (Some(message), ..) => Some(Ok(message)),
+            (None, Verdict::Retry, _) => None,
+            (None, _, Wakeup::TimedOut) => Some(Err(RecvTimeoutError::Timeout)),
+            (None, _, Wakeup::Woken) => Some(Err(RecvTimeoutError::Disconnected)),
+        }
+    }
+
+    /// Takes a message from the buffer or from a waiting sender. Failing that, it keeps the lock.
+    #[inline(always)]
+    #[track_caller]
+    pub fn take(&self, call: &mut Call) -> Result<T, Locked<'_, T>> {
+        loop {
+            let mut state = self.state.lock();
+            if let Some(oldest) = state.buffer.pop_front() {
+                let sender = state.admit_sender();
+                state.announce(call);
+                if let Some(sender) = sender {
+                    // SAFETY: it is from our queue, which we have locked.
+                    unsafe { call.wake::<T, _>(sender, Some(state)) };
+                }
+                return Ok(oldest);
+            }
+            // Senders that wait for an empty buffer are behind those that have reserved its room.
+            let sender = if state.is_rendezvous { state.senders.claim_first() } else { None };
+            let Some(mut sender) = sender else {
+                if self.capacity == UNBOUNDED {
+                    state.shrink();
+                }
+                return state.extras.as_mut().and_then(|extras| extras.take_tick()).ok_or(state);
+            };
+            // SAFETY: it is from our queue.
+            if let Some(message) = unsafe { Slot::of(&mut sender) }.message.take() {
+                state.announce(call);
+                // SAFETY: as above.
+                unsafe { call.wake::<T, _>(sender, Some(state)) };
+                return Ok(message);
+            }
+            // SAFETY: as above.
+            if let Some(message) = unsafe { Self::await_lazy_sender(call, state, sender) } {
+                return Ok(message);
+            }
+        }
     }
 
     /// Fails every waiting and future send. Receivers get what is buffered, and then fail too.
     /// Returns whether the channel was open.
     pub fn close(&self) -> bool {
-        let mut entered = enter();
+        let mut call = Call::new(enter());
         let mut state = self.state.lock();
         let was_closed = mem::replace(&mut state.is_closed, true);
+        state.announce_to_all(&mut call);
         let waiters = state.receivers.claim_all().chain(state.senders.claim_all());
         drop(state);
-        entered.wake_all(waiters);
+        call.entered.wake_all(waiters);
         !was_closed
     }
 
@@ -157,11 +219,51 @@ impl<T> Channel<T> {
 
     pub fn len(&self) -> usize {
         let _entered = enter();
-        self.state.lock().buffer.len()
+        let state = self.state.lock();
+        state.buffer.len() + usize::from(state.next_tick().has_passed())
     }
 }
 
 impl<T> State<T> {
+    #[inline(always)]
+    pub fn has_room(&self) -> bool {
+        self.buffer.len() < self.unreserved
+    }
+
+    /// Whether a receive would get a message or fail, without the help of the waiter `own`.
+    pub fn can_receive(&self, own: Option<&Waiter>) -> bool {
+        !self.buffer.is_empty()
+            || self.is_closed
+            || (self.is_rendezvous && self.senders.has_other_than(own))
+            || self.next_tick().has_passed()
+    }
+
+    /// The same for a send.
+    pub fn can_send(&self, own: Option<&Waiter>) -> bool {
+        self.has_room()
+            || self.is_closed
+            || (self.is_rendezvous && self.receivers.has_other_than(own))
+    }
+
+    /// Gives room that the buffer has to the first waiting sender, whom the caller must wake.
+    #[inline(always)]
+    pub fn admit_sender(&mut self) -> Option<Claim> {
+        let mut sender = self.senders.claim_first()?;
+        // SAFETY: it is from our queue.
+        let slot = unsafe { Slot::of(&mut sender) };
+        match slot.message.take() {
+            Some(message) => self.buffer.push_back(message),
+            None => slot.verdict = self.reserve_room(),
+        }
+        Some(sender)
+    }
+
+    #[inline]
+    pub fn reserve_room(&mut self) -> Verdict {
+        self.unreserved -= 1;
+        Verdict::Room
+    }
+
     #[inline]
     fn shrink(&mut self) {
         if self.buffer.capacity().saturating_mul(size_of::<T>())

@@ -149,3 +149,26 @@ send_error!(TrySendError, Full, is_full, "the channel is full");
 send_error!(SendTimeoutError, Timeout, is_timeout, "the send timed out");
 receive_error!(TryRecvError, Empty, is_empty, "the channel is empty");
 receive_error!(RecvTimeoutError, Timeout, is_timeout, "the receive timed out");
+
+macro_rules! select_errors {
+    ($($error:ident, $method:literal, $text:literal;)*) => {$(
+        #[doc = concat!("From [`Select::", $method, "`](super::Select::", $method, "): ", $text, ".")]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub struct $error;
+
+        impl fmt::Display for $error {
+            fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+                formatter.write_str($text)
+            }
+        }
+
+        impl Error for $error {}
+    )*};
+}
+
+select_errors! {
+    TrySelectError, "try_select", "no operation is ready";
+    SelectTimeoutError, "select_timeout", "no operation became ready in time";
+    TryReadyError, "try_ready", "no operation is ready";
+    ReadyTimeoutError, "ready_timeout", "no operation became ready in time";
+}

@@ -26,12 +26,21 @@ unsafe impl<T: Send, const SIDE: usize> Send for Handle<T, SIDE> {}
 unsafe impl<T: Send, const SIDE: usize> Sync for Handle<T, SIDE> {}
 
 pub fn pair<T>(capacity: usize) -> (Handle<T, SENDING>, Handle<T, RECEIVING>) {
-    let counted = NonNull::from(Box::leak(Box::new(Counted {
-        channel: Channel::new(capacity),
-        handles: [AtomicUsize::new(1), AtomicUsize::new(1)],
-        has_one_side_left: AtomicBool::new(false),
-    })));
+    let counted = allocate(capacity, 1);
     (Handle(counted), Handle(counted))
+}
+
+/// A channel that has no sender, and yet is open.
+pub fn lone_receiver<T>(capacity: usize) -> Handle<T, RECEIVING> {
+    Handle(allocate(capacity, 0))
+}
+
+fn allocate<T>(capacity: usize, senders: usize) -> NonNull<Counted<T>> {
+    NonNull::from(Box::leak(Box::new(Counted {
+        channel: Channel::new(capacity),
+        handles: [AtomicUsize::new(senders), AtomicUsize::new(1)],
+        has_one_side_left: AtomicBool::new(senders == 0),
+    })))
 }
 
 impl<T, const SIDE: usize> Handle<T, SIDE> {
@@ -48,7 +57,7 @@ impl<T, const SIDE: usize> Handle<T, SIDE> {
         let _undelivered = (SIDE == RECEIVING).then(|| self.take_buffer());
         // AcqRel pairs with the other side's exchange, which follows all of its uses.
         if self.counted().has_one_side_left.swap(true, AcqRel) {
-            // SAFETY: both sides are gone, and `pair` made the box.
+            // SAFETY: both sides are gone, and `allocate` made the box.
             drop(unsafe { Box::from_raw(self.0.as_ptr()) });
         }
     }

@@ -4,6 +4,9 @@
 //! thread, so channels also connect goroutines to the rest of a program. Those who wait are served
 //! in order of arrival.
 //!
+//! [`select!`](crate::select) and [`Select`] wait for several channels at once, and [`after`] and
+//! [`tick`] bring in the clock. Async code uses [`Sender::send_async`] and [`Receiver::recv_async`].
+//!
 //! A channel is *disconnected* once all its senders or all its receivers are gone, or by
 //! [`Sender::close`]. Sends then fail, and receives fail once the buffer is empty.
 //!
@@ -21,17 +24,29 @@
 
 mod channel;
 mod error;
+mod extras;
+mod future;
 mod handle;
 mod iter;
+mod permit;
 mod receiver;
+mod schedule;
+pub(crate) mod select;
 mod sender;
+mod slot;
+mod ticks;
 
 pub use error::{
-    RecvError, RecvTimeoutError, SendError, SendTimeoutError, TryRecvError, TrySendError,
+    ReadyTimeoutError, RecvError, RecvTimeoutError, SelectTimeoutError, SendError,
+    SendTimeoutError, TryReadyError, TryRecvError, TrySelectError, TrySendError,
 };
+pub use future::{RecvFuture, SendFuture};
 pub use iter::{IntoIter, Iter, TryIter};
 pub use receiver::Receiver;
+pub(crate) use schedule::Schedule;
+pub use select::{Select, SelectedOperation};
 pub use sender::Sender;
+pub use ticks::{after, at, never, tick};
 
 /// Makes a channel that buffers up to `capacity` messages. With 0 it is a *rendezvous*: each send
 /// waits for a receive. The buffer takes memory only as it fills.

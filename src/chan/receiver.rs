@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::channel::Patience;
 use super::error::{RecvError, RecvTimeoutError, TryRecvError};
+use super::future::RecvFuture;
 use super::handle::{Handle, RECEIVING};
 use super::iter::{Iter, TryIter};
 use crate::sched::Limit;
@@ -81,6 +82,20 @@ impl<T> Receiver<T> {
     #[track_caller]
     pub(crate) fn recv_limited(&self, limit: Limit<'_>) -> Result<T, RecvTimeoutError> {
         self.0.recv(Patience::Until(limit))
+    }
+
+    /// As [`recv`](Self::recv), for async code on any executor.
+    ///
+    /// A message is taken only in the poll that returns it, so dropping the future loses nothing. For
+    /// the same reason, `try_send` to a rendezvous does not count the future as a waiting receiver.
+    ///
+    /// ```
+    /// let (sender, receiver) = goro::chan::bounded(0);
+    /// goro::go!(move || sender.send("hello"));
+    /// goro::block_on(async { assert_eq!(receiver.recv_async().await, Ok("hello")) });
+    /// ```
+    pub fn recv_async(&self) -> RecvFuture<'_, T> {
+        RecvFuture::new(&self.0)
     }
 
     /// Iterates over messages, waiting for each, until the channel is empty and disconnected.

@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::channel::Patience;
 use super::error::{SendError, SendTimeoutError, TrySendError};
+use super::future::SendFuture;
 use super::handle::{Handle, SENDING};
 use crate::sched::Limit;
 use crate::sys::clock::Time;
@@ -84,6 +85,22 @@ impl<T> Sender<T> {
         limit: Limit<'_>,
     ) -> Result<(), SendTimeoutError<T>> {
         self.0.send(message, Patience::Until(limit))
+    }
+
+    /// As [`send`](Self::send), for async code on any executor.
+    ///
+    /// With a buffer, the message is sent only in the poll that completes the future, and room that
+    /// a dropped future was given goes to the next sender. On a rendezvous, a receiver can take the
+    /// message between polls. Either way, [`SendFuture::cancel`] gives back one that was not sent.
+    ///
+    /// ```
+    /// let (sender, receiver) = goro::chan::bounded(0);
+    /// let worker = goro::go!(move || receiver.recv());
+    /// goro::block_on(async { sender.send_async("hello").await.unwrap() });
+    /// assert_eq!(worker.join().unwrap(), Ok("hello"));
+    /// ```
+    pub fn send_async(&self, message: T) -> SendFuture<'_, T> {
+        SendFuture::new(&self.0, message)
     }
 
     /// Disconnects the channel for all senders, and returns whether it was connected. Buffered

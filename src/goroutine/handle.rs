@@ -1,12 +1,16 @@
 //! Handles to goroutines.
 
 use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::pin::Pin;
 use std::sync::Arc;
+use std::task::{Context, Poll};
 use std::{fmt, thread};
 
 use crate::sched::{self, Task};
 
 /// Waits for a goroutine and takes its result. Dropping it detaches the goroutine.
+///
+/// It is also a [`Future`] of what [`join`](Self::join) returns, so async code can await it.
 ///
 /// ```
 /// let failing = goro::go!(|| panic!("only this goroutine ends"));
@@ -37,6 +41,17 @@ impl<T> JoinHandle<T> {
         Goroutine::of(self.0.goroutine())
     }
 }
+
+impl<T> Future for JoinHandle<T> {
+    type Output = thread::Result<T>;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        self.0.poll(context.waker())
+    }
+}
+
+// The result is in the goroutine's record, and is never pinned.
+impl<T> Unpin for JoinHandle<T> {}
 
 impl<T> fmt::Debug for JoinHandle<T> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -1,5 +1,6 @@
 //! Starting goroutines and stepping aside, named as in [`std::thread`].
 
+mod block_on;
 mod builder;
 mod grow;
 mod handle;
@@ -10,6 +11,7 @@ mod thread;
 use std::panic;
 use std::time::Duration;
 
+pub use block_on::block_on;
 pub use builder::Builder;
 pub use grow::grow_stack;
 pub use handle::{Goroutine, JoinHandle, current};

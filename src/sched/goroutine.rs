@@ -105,6 +105,7 @@ impl Started {
 pub enum WaitReason {
     Barrier,
     Condvar,
+    Future,
     File,
     Join,
     Mutex,
@@ -115,6 +116,7 @@ pub enum WaitReason {
     RwLockWrite,
     Scope,
     Semaphore,
+    Select,
     Send,
     Sleep,
     WaitGroup,

@@ -8,7 +8,7 @@
 //! | [`machine`], [`run_loop`] | An M, and its loop |
 //! | [`processor`], [`pick`], [`steal`] | A P, the order of its turns, and finding work elsewhere |
 //! | [`run_queue`], [`global_queue`], [`sidelines`] | Where runnable goroutines wait |
-//! | [`waiter`], [`park`], [`alarm`] | Waiting and waking |
+//! | [`waiter`], [`park`], [`alarm`], [`wakers`] | Waiting and waking |
 //! | [`netpoll`] | Waiting for I/O, and looking for it |
 //! | [`idle`] | Sleeping Ms and idle Ps |
 //! | [`entered`], [`lease`] | Being inside the runtime, and losing a P while outside |
@@ -54,6 +54,7 @@ mod task;
 mod threads;
 mod tie;
 mod waiter;
+mod wakers;
 
 use std::io;
 use std::ops::Range;
@@ -86,13 +87,14 @@ pub use task::{Task, spawn, with_current};
 use threads::Threads;
 use tie::Hosts;
 pub use waiter::End;
+pub use wakers::Wakers;
 
 use crate::settings::{MAX_PROCS, Settings};
 use crate::stack::pool::Slot;
 use crate::sys::clock::Time;
 
-type Waiter = waiter::Waiter<GoroutineRef>;
-type Place = waiter::Place<GoroutineRef>;
+pub type Waiter = waiter::Waiter<GoroutineRef>;
+pub type Place = waiter::Place<GoroutineRef>;
 pub type Claim = waiter::Claim<GoroutineRef>;
 pub type WaitQueue = waiter::WaitQueue<GoroutineRef>;
 

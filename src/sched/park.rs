@@ -63,6 +63,25 @@ impl Entered {
         self.park(reason, limit, publish, withdraw)
     }
 
+    /// Has `publish` leave the caller's waiter in any number of queues, at places of its own, then
+    /// waits, unless that returned `false`. Either way `withdraw` then removes the places, while
+    /// the waiter is still there. The caller must have entered switchably.
+    #[inline(always)]
+    #[track_caller]
+    pub fn wait_in_many(
+        &mut self,
+        reason: WaitReason,
+        limit: Limit<'_>,
+        publish: impl FnOnce(&mut Self, &Waiter) -> bool,
+        withdraw: impl FnOnce(),
+    ) -> Wakeup {
+        let publish = |entered: &mut Self, waiter: &Waiter, _: &Place| {
+            waiter.prepare(true);
+            publish(entered, waiter)
+        };
+        self.park_with(reason, limit, publish, |_, _| withdraw())
+    }
+
     /// Has `publish` leave the caller's waiter where a waker finds it, then waits, unless that
     /// returned `false`. After a timeout, `withdraw` takes the waiter back.
     ///
@@ -76,28 +95,47 @@ impl Entered {
         publish: impl FnOnce(&Waiter, &Place) -> bool,
         withdraw: impl FnOnce(&Place),
     ) -> Wakeup {
+        self.park_with(
+            reason,
+            limit,
+            |_, waiter, place| publish(waiter, place),
+            on_timeout(withdraw),
+        )
+    }
+
+    /// The same, for a `publish` that wakes others. `finish` runs however the wait ends.
+    #[inline(always)]
+    #[track_caller]
+    fn park_with(
+        &mut self,
+        reason: WaitReason,
+        limit: Limit<'_>,
+        publish: impl FnOnce(&mut Self, &Waiter, &Place) -> bool,
+        finish: impl FnOnce(&Place, Wakeup),
+    ) -> Wakeup {
         // SAFETY: a goroutine that runs has started, and its record outlives this call.
         let own = self.goroutine().map(|goroutine| unsafe { goroutine.started() });
         if let (Some(goroutine), Some(own)) = (self.goroutine(), own) {
             goroutine.wait_reason.set(Some(reason));
             own.wait_site.set(Location::caller());
         }
-        let (inside, own) = match (&mut self.0, own) {
-            (Some(inside), Some(own)) if !inside.machine().is_pinned() => (inside, own),
-            (inside, _) => return park_thread(inside.as_mut(), limit, publish, withdraw, block),
+        let own = match (&self.0, own) {
+            (Some(inside), Some(own)) if !inside.machine().is_pinned() => own,
+            _ => return park_thread(self, limit, publish, finish, block),
         };
         own.waiter.prepare(!limit.is_none());
-        if !publish(&own.waiter, &own.place) {
-            return Wakeup::Woken;
-        }
-        if limit.is_none() {
+        let is_published = publish(self, &own.waiter, &own.place);
+        // SAFETY: a goroutine is still on its machine.
+        let inside = unsafe { self.0.as_mut().unwrap_unchecked() };
+        let wakeup = if !is_published {
+            Wakeup::Woken
+        } else if limit.is_none() {
             inside.suspend(Pause::Park);
-            return Wakeup::Woken;
-        }
-        let wakeup = suspend_until(inside, own, limit);
-        if wakeup == Wakeup::TimedOut {
-            withdraw(&own.place);
-        }
+            Wakeup::Woken
+        } else {
+            suspend_until(inside, own, limit)
+        };
+        finish(&own.place, wakeup);
         wakeup
     }
 
@@ -110,12 +148,21 @@ impl Entered {
         withdraw: impl FnOnce(&Place),
         block: impl FnOnce(&Waiter, Time),
     ) {
-        let publish = |waiter: &Waiter, place: &Place| {
+        let publish = |_: &mut Self, waiter: &Waiter, place: &Place| {
             // Giving up takes a claim, as a deadline does.
             waiter.prepare(true);
             publish(waiter, place)
         };
-        park_thread(self.0.as_mut(), limit, publish, withdraw, block);
+        park_thread(self, limit, publish, on_timeout(withdraw), block);
+    }
+}
+
+#[inline(always)]
+fn on_timeout(withdraw: impl FnOnce(&Place)) -> impl FnOnce(&Place, Wakeup) {
+    |place, wakeup| {
+        if wakeup == Wakeup::TimedOut {
+            withdraw(place);
+        }
     }
 }
 
@@ -141,17 +188,19 @@ fn suspend_until(inside: &mut Inside, own: &Started, limit: Limit<'_>) -> Wakeup
 /// Waits as a thread. A pinned goroutine does without its processor meanwhile.
 #[cold]
 fn park_thread(
-    mut inside: Option<&mut Inside>,
+    entered: &mut Entered,
     limit: Limit<'_>,
-    publish: impl FnOnce(&Waiter, &Place) -> bool,
-    withdraw: impl FnOnce(&Place),
+    publish: impl FnOnce(&mut Entered, &Waiter, &Place) -> bool,
+    finish: impl FnOnce(&Place, Wakeup),
     block: impl FnOnce(&Waiter, Time),
 ) -> Wakeup {
     let (waiter, place) = (Waiter::new(None), Place::default());
     waiter.prepare(!limit.is_none());
-    if !publish(&waiter, &place) {
+    if !publish(entered, &waiter, &place) {
+        finish(&place, Wakeup::Woken);
         return Wakeup::Woken;
     }
+    let mut inside = entered.0.as_mut();
     if let Some(inside) = &mut inside {
         inside.release();
     }
@@ -159,13 +208,12 @@ fn park_thread(
     let deadline = if let Some(None) = subscription { Time::ZERO } else { limit.deadline };
     block(&waiter, deadline);
     drop(subscription);
-    if waiter.has_timed_out() {
-        withdraw(&place);
-    }
+    let wakeup = if waiter.has_timed_out() { Wakeup::TimedOut } else { Wakeup::Woken };
+    finish(&place, wakeup);
     if let Some(inside) = inside.filter(|inside| !inside.machine().is_announced()) {
         inside.regain();
     }
-    if waiter.has_timed_out() { Wakeup::TimedOut } else { Wakeup::Woken }
+    wakeup
 }
 
 fn block(waiter: &Waiter, deadline: Time) {

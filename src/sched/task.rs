@@ -1,7 +1,8 @@
 //! A goroutine's life from the side that knows its types: spawn, run, finish, join.
 //!
 //! The goroutine and its [`Task`] each exchange `join_state` once. The one that comes second owns
-//! the result and frees the record.
+//! the result and frees the record. Before that, a task that is polled keeps a boxed waker there,
+//! which belongs to whoever takes it out.
 
 use std::any::Any;
 use std::io::{self, Write};
@@ -9,18 +10,22 @@ use std::marker::PhantomData;
 use std::mem::{self, ManuallyDrop};
 use std::panic::{self, AssertUnwindSafe, Location};
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::task::{Poll, Waker};
 use std::{process, ptr, thread};
 
 use super::entered::{Entered, enter, enter_switchable};
 use super::goroutine::{Goroutine, GoroutineRef, Options, RECORDS, Runnable, Started, WaitReason};
 use super::locals::Locals;
 use super::machine::Machine;
-use super::{Limit, Scheduler, Waiter};
+use super::{Limit, Scheduler, Waiter, Wakers};
 use crate::stack::pool::Slot;
 use crate::switch::Suspender;
 
 const FINISHED: *mut Waiter = ptr::without_provenance_mut(1);
 const DETACHED: *mut Waiter = ptr::without_provenance_mut(2);
+/// Set in the address of a boxed waker.
+const WAKER: usize = 4;
+const _: () = assert!(align_of::<Waker>() > WAKER && align_of::<Waiter>() > WAKER);
 
 /// A finished goroutine's last word to its machine: who frees the record.
 pub const MACHINE_FREES: usize = 0;
@@ -192,11 +197,31 @@ fn finish(goroutine: GoroutineRef) -> Option<Entered> {
     if joiner == DETACHED {
         return None;
     }
+    if is_waker(joiner) {
+        // Not here, even outside the runtime: the record goes as soon as we are off our stack.
+        let mut wakers = Wakers::default();
+        // SAFETY: we have taken it out.
+        wakers.push(unsafe { unbox_waker(joiner) });
+        wakers.delegate(&mut entered);
     // SAFETY: a joiner stays until it is woken, and nobody else can find it.
-    if let Some(claim) = unsafe { joiner.as_ref() }.and_then(Waiter::try_claim) {
+    } else if let Some(claim) = unsafe { joiner.as_ref() }.and_then(Waiter::try_claim) {
         entered.wake(claim);
     }
     Some(entered)
+}
+
+#[inline(always)]
+fn is_waker(join_state: *mut Waiter) -> bool {
+    join_state.addr() & WAKER != 0
+}
+
+/// # Safety
+///
+/// The caller must have taken `join_state`, which is a waker, out of a record.
+#[cold]
+unsafe fn unbox_waker(join_state: *mut Waiter) -> Waker {
+    // SAFETY: `poll` made the box.
+    *unsafe { Box::from_raw(join_state.map_addr(|address| address & !WAKER).cast()) }
 }
 
 /// Drops a result that nobody wants. A panic in doing so has been printed, and has nowhere to go.
@@ -230,9 +255,45 @@ impl<T> Task<T> {
         self.goroutine.join_state.load(Acquire) == FINISHED
     }
 
+    /// Takes the result, or has `waker` woken when there is one. From then on the result is an error.
+    pub fn poll(&mut self, waker: &Waker) -> Poll<thread::Result<T>> {
+        self.drop_waker();
+        if !self.is_finished() {
+            let boxed = Box::into_raw(Box::new(waker.clone()));
+            let tagged = boxed.cast::<Waiter>().map_addr(|address| address | WAKER);
+            // Both orderings pair with the exchange in `finish`.
+            let state = &self.goroutine.join_state;
+            if state.compare_exchange(ptr::null_mut(), tagged, Release, Acquire).is_ok() {
+                return Poll::Pending;
+            }
+            // SAFETY: it never went in.
+            drop(unsafe { unbox_waker(tagged) });
+        }
+        let spent: thread::Result<T> = Err(Box::new("the goroutine's result has been awaited"));
+        // SAFETY: the goroutine has finished, which leaves the payload to us.
+        unsafe {
+            let result = self.goroutine.payload.take();
+            self.goroutine.payload.put(spent);
+            Poll::Ready(result)
+        }
+    }
+
+    /// Leaves `join_state` null or finished. Call it outside the runtime.
+    #[inline(always)]
+    fn drop_waker(&mut self) {
+        // Relaxed, three times: only this task puts a waker there.
+        let state = &self.goroutine.join_state;
+        let old = state.load(Relaxed);
+        if is_waker(old) && state.compare_exchange(old, ptr::null_mut(), Relaxed, Relaxed).is_ok() {
+            // SAFETY: we have taken it out.
+            drop(unsafe { unbox_waker(old) });
+        }
+    }
+
     #[inline(always)]
     #[track_caller]
-    pub fn join(self) -> thread::Result<T> {
+    pub fn join(mut self) -> thread::Result<T> {
+        self.drop_waker();
         let goroutine = ManuallyDrop::new(self).goroutine;
         let mut entered = enter_switchable();
         let state = &goroutine.join_state;
@@ -268,6 +329,7 @@ impl<T> Task<T> {
 impl<T> Drop for Task<T> {
     #[inline]
     fn drop(&mut self) {
+        self.drop_waker();
         let state = &self.goroutine.join_state;
         // Both orderings pair with the exchange in `finish`.
         if state.compare_exchange(ptr::null_mut(), DETACHED, Release, Acquire).is_err() {

@@ -219,6 +219,14 @@ impl<G: Copy> WaitQueue<G> {
         unsafe { self.0.remove(place) };
     }
 
+    /// Whether somebody other than `own` waits and has not been claimed. That can end at any time.
+    #[inline]
+    pub fn has_other_than(&self, own: Option<&Waiter<G>>) -> bool {
+        let own = own.map_or(ptr::null(), ptr::from_ref);
+        let is_other = |waiter: &Waiter<G>| !ptr::eq(waiter, own) && !waiter.claimed.load(Relaxed);
+        self.0.iter().map(Booking::waiter).any(is_other)
+    }
+
     #[inline(always)]
     fn claim_place<'a>(&mut self) -> Option<&'a Place<G>> {
         loop {

@@ -14,6 +14,7 @@ pub mod futex;
 pub mod memory;
 pub mod observe;
 pub mod prefetch;
+pub mod random;
 pub mod signal;
 pub mod sync;
 pub mod thread;

@@ -1,5 +1,52 @@
 //! Timers and tickers, as in Go's `time` package.
+//!
+//! None of them has a thread or a goroutine to itself. A duration too long to count means "never".
+//!
+//! ```
+//! use std::time::Duration;
+//! use goro::select;
+//! use goro::time::{Ticker, Timer};
+//!
+//! let ticker = Ticker::new(Duration::from_millis(1));
+//! let end = Timer::new(Duration::from_millis(5));
+//! loop {
+//!     select! {
+//!         recv(ticker) -> _ => println!("still working"),
+//!         recv(end) -> _ => break,
+//!     }
+//! }
+//! ```
 
 mod after_func;
+mod timer;
+
+use std::time::Instant;
 
 pub use after_func::{AfterFunc, after_func};
+pub use timer::{Ticker, Timer};
+
+pub use crate::goroutine::sleep;
+use crate::sched;
+use crate::sys::clock::Time;
+
+/// The time on the clock that goro's timers follow.
+#[inline]
+pub fn now() -> Instant {
+    Instant::now()
+}
+
+/// Parks the calling goroutine until `deadline`. On a plain thread, it sleeps the thread.
+///
+/// ```
+/// use std::time::Duration;
+/// use goro::time;
+///
+/// let deadline = time::now() + Duration::from_millis(1);
+/// time::sleep_until(deadline);
+/// assert!(time::now() >= deadline);
+/// ```
+#[inline]
+#[track_caller]
+pub fn sleep_until(deadline: Instant) {
+    sched::sleep_until(Time::from(deadline).into());
+}

@@ -3,7 +3,7 @@
 
 use std::rc::Rc;
 
-use crate::sched::{End, Limit, WaitReason};
+use crate::sched::{End, WaitReason};
 use crate::sync::lock_word::{LockWord, Unlock};
 use crate::sync::permits::Permits;
 use crate::sys::clock::Time;
@@ -28,7 +28,8 @@ impl<L> Guarded<L> {
 
 impl Guarded<LockWord> {
     fn lock_until(&self, deadline: Time) -> bool {
-        let is_locked = self.lock.try_lock() || self.lock.contend(WaitReason, Limit(&deadline));
+        let is_locked =
+            self.lock.try_lock() || self.lock.contend(WaitReason::Mutex, deadline.into());
         if is_locked {
             self.increment();
         }
@@ -113,7 +114,7 @@ impl Guarded<Permits> {
     fn read(&self) {
         assert!(
             self.lock.grab_one()
-                || self.lock.wait_for(1, End::Back, WaitReason, Limit(&Time::NEVER))
+                || self.lock.wait_for(1, End::Back, WaitReason::Mutex, Time::NEVER.into())
         );
         self.count.get();
         self.lock.give(1);
@@ -122,7 +123,7 @@ impl Guarded<Permits> {
     /// Takes `missing` permits, writes, and gives back all. Returns whether it did.
     fn write(&self, missing: usize, end: End, deadline: Time) -> bool {
         let has_all = self.lock.try_take(missing)
-            || self.lock.wait_for(missing, end, WaitReason, Limit(&deadline));
+            || self.lock.wait_for(missing, end, WaitReason::Mutex, deadline.into());
         if has_all {
             self.increment();
             self.lock.give(ALL);

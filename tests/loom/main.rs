@@ -34,10 +34,33 @@ mod sync {
     pub mod permits;
 }
 
+#[path = "../../src/chan"]
+#[allow(dead_code, reason = "the models need only part of each file")]
+mod chan {
+    pub mod channel;
+    pub mod error;
+    pub mod extras;
+    pub mod permit;
+    pub mod slot;
+    pub mod select {
+        pub mod arm;
+        pub mod choose;
+    }
+
+    use crate::sys::schedule;
+
+    pub fn arm<T, const SENDS: bool>(on: &channel::Channel<T>) -> select::arm::Arm<'_, T, SENDS> {
+        select::arm::Arm::on(on)
+    }
+}
+
 #[path = "shim"]
 mod sys {
     pub mod clock;
     pub mod entered;
+    #[path = "../../../src/sys/random.rs"]
+    pub mod random;
+    pub mod schedule;
     pub mod sync;
 }
 
@@ -46,6 +69,7 @@ mod lease;
 mod locks;
 mod park;
 mod run_queue;
+mod select;
 
 use std::rc::Rc;
 

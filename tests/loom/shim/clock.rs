@@ -10,4 +10,8 @@ impl Time {
     /// Comes after the model has ended, so it cannot make up for a lost wake-up.
     pub const LATE: Self = Self(2);
     pub const NEVER: Self = Self(u64::MAX);
+
+    pub fn has_passed(self) -> bool {
+        self == Self::ZERO
+    }
 }

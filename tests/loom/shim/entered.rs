@@ -1,18 +1,61 @@
 //! `src/sched/{entered,park}.rs` for callers that are all threads.
 
+use std::task::Waker;
+
 use super::clock::Time;
 use crate::base::spin::SpinGuard;
+use crate::sched::waiter;
 pub use crate::sched::waiter::End;
-use crate::sched::waiter::{self, Place, Waiter};
 
 pub type Claim = waiter::Claim<()>;
 pub type WaitQueue = waiter::WaitQueue<()>;
+pub type Place = waiter::Place<()>;
+pub type Waiter = waiter::Waiter<()>;
 
 #[derive(Clone, Copy)]
-pub struct Limit<'a>(pub &'a Time);
+pub struct Limit<'a> {
+    pub deadline: Time,
+    pub cancellation: Option<&'a Cancellation>,
+}
+
+impl Limit<'_> {
+    pub const NONE: Self = Self { deadline: Time::NEVER, cancellation: None };
+}
+
+impl From<Time> for Limit<'_> {
+    fn from(deadline: Time) -> Self {
+        Self { deadline, cancellation: None }
+    }
+}
+
+/// No model has one. To a waiter it is the same as a deadline.
+pub enum Cancellation {}
+
+impl Cancellation {
+    pub fn is_cancelled(&self) -> bool {
+        match *self {}
+    }
+}
+
+/// No model has a future.
+#[derive(Default)]
+pub struct Wakers(());
+
+impl Wakers {
+    pub fn push(&mut self, _: Waker) {
+        unreachable!();
+    }
+
+    pub fn delegate(self, _: &mut Entered) {}
+}
 
 #[derive(Clone, Copy)]
-pub struct WaitReason;
+pub enum WaitReason {
+    Mutex,
+    Receive,
+    Select,
+    Send,
+}
 
 #[derive(PartialEq, Eq)]
 pub enum Wakeup {
@@ -42,6 +85,33 @@ impl Entered {
         claims.for_each(|claim| self.wake(claim));
     }
 
+    pub fn wait_in_many(
+        &mut self,
+        _: WaitReason,
+        limit: Limit<'_>,
+        publish: impl FnOnce(&mut Self, &Waiter) -> bool,
+        withdraw: impl FnOnce(),
+    ) -> Wakeup {
+        let waiter = Waiter::new(None);
+        waiter.prepare(true);
+        if publish(self, &waiter) {
+            waiter.block_thread(limit.deadline);
+        }
+        withdraw();
+        if waiter.has_timed_out() { Wakeup::TimedOut } else { Wakeup::Woken }
+    }
+
+    pub fn wait_in<T>(
+        &mut self,
+        guard: SpinGuard<'_, T>,
+        queue: impl Fn(&mut T) -> &mut WaitQueue,
+        slot: *mut (),
+        reason: WaitReason,
+        limit: Limit<'_>,
+    ) -> Wakeup {
+        self.wait_at(End::Back, guard, queue, slot, reason, limit)
+    }
+
     pub fn wait_at<T>(
         &mut self,
         end: End,
@@ -49,7 +119,7 @@ impl Entered {
         queue: impl Fn(&mut T) -> &mut WaitQueue,
         slot: *mut (),
         _: WaitReason,
-        Limit(&deadline): Limit<'_>,
+        Limit { deadline, .. }: Limit<'_>,
     ) -> Wakeup {
         let (lock, waiter, place) = (guard.source(), Waiter::new(None), Place::default());
         waiter.prepare(deadline != Time::NEVER);

@@ -1,0 +1,34 @@
+//! Numbers that are random enough for fair choices, and cost a few cycles.
+
+use std::cell::Cell;
+use std::hash::{BuildHasher, RandomState};
+
+/// The fraction of the golden ratio, whose multiples spread evenly.
+const STRIDE: u64 = 0x9e37_79b9_7f4a_7c15;
+
+thread_local! {
+    static COUNTER: Cell<u64> = const { Cell::new(0) };
+}
+
+pub struct Random(u64);
+
+impl Random {
+    /// Not inlined, or the thread-local's address could tie a goroutine to its thread.
+    #[inline(never)]
+    pub fn new() -> Self {
+        let count = match COUNTER.get() {
+            0 => RandomState::new().hash_one(()),
+            count => count,
+        };
+        COUNTER.set(count.wrapping_add(STRIDE));
+        Self(count)
+    }
+
+    #[inline]
+    pub fn below(&mut self, bound: usize) -> usize {
+        // Squaring hides the counter's even steps, and folding brings the good bits everywhere.
+        let square = u128::from(self.0) * u128::from(self.0 ^ STRIDE);
+        self.0 = square as u64 ^ (square >> 64) as u64;
+        ((u128::from(self.0) * bound as u128) >> 64) as usize
+    }
+}
