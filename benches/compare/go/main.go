@@ -18,6 +18,8 @@ var workloads = map[string]workload{
 	"thread-ping-pong":   threadPingPong,
 	"timeout":            timeout,
 	"mpmc":               mpmc,
+	"select":             selects,
+	"timers":             timers,
 	"mutex":              mutex,
 	"mutex-tight":        inCrowds(mutexTight),
 	"mutex-work":         inCrowds(mutexWork),

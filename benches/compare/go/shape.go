@@ -10,6 +10,9 @@ const (
 	mpmcSenders        = 4
 	mpmcReceivers      = 4
 	mpmcCapacity       = 128
+	selectSenders      = 4
+	selectCapacity     = 16
+	naps               = 10
 	mutexContenders    = 100
 	readsPerWrite      = 9
 	semaphorePermits   = 4

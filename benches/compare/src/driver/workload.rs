@@ -30,6 +30,9 @@ pub const WORKLOADS: &[Workload] = &[
     Workload::new("yield", 2_000_000, &["ns per yield"]),
     Workload::new("ping-pong", 500_000, &["ns per round trip"]),
     Workload::new("mpmc", 2_000_000, &["ns per message"]),
+    Workload::new("select", 2_000_000, &["ns per message"]),
+    // may cannot have this many coroutines.
+    Workload::new("timers", 100_000, &["CPU ns per sleep"]).against(&[Go, Tokio]),
     Workload::new("mutex", 3_000_000, &["ns per lock and unlock"]),
     Workload::new("million", 1_000_000, &["ms", "bytes per parked goroutine"]).cold(),
     Workload::new("hog", 1_000, &["ms late at p99"]).sampled_once_on(&[Tokio, May]),

@@ -2,6 +2,7 @@
 
 pub mod check;
 pub mod child;
+pub mod cpu;
 pub mod figure;
 pub mod hog;
 pub mod io;

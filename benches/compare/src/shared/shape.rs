@@ -8,6 +8,9 @@ pub const YIELDERS: u64 = 100;
 pub const MPMC_SENDERS: u64 = 4;
 pub const MPMC_RECEIVERS: u64 = 4;
 pub const MPMC_CAPACITY: usize = 128;
+pub const SELECT_SENDERS: usize = 4;
+pub const SELECT_CAPACITY: usize = 16;
+pub const NAPS: u64 = 10;
 pub const MUTEX_CONTENDERS: u64 = 100;
 /// How many goroutines share a primitive in the `sync` group.
 pub const CROWDS: [u64; 4] = [1, 2, 100, 10_000];
@@ -33,6 +36,11 @@ pub const UNLOCKED_STEPS: u64 = 210;
 pub const STAGE_STEPS: u64 = 1_400;
 /// About 10 µs of [`churn`](crate::work::churn).
 pub const JOB_STEPS: u64 = 7_000;
+
+/// From 1 to 20 ms.
+pub fn nap_length(sleeper: u64, nap: u64) -> Duration {
+    Duration::from_millis(1 + (sleeper + 7 * nap) % 20)
+}
 
 /// Splits `whole` into `parts` nearly equal ranges, or fewer where some would be empty.
 #[inline]

@@ -2,6 +2,7 @@
 
 mod channels;
 mod contexts;
+mod events;
 #[path = "../blocking_io.rs"]
 mod io;
 mod locks;
@@ -27,6 +28,8 @@ fn run_workload(name: &str, size: u64) -> Figures {
         "thread-ping-pong" => channels::thread_ping_pong(size),
         "timeout" => channels::timeout(size),
         "mpmc" => channels::mpmc(size),
+        "select" => events::selects(size),
+        "timers" => events::timers(size),
         "mutex" => locks::mutex(size),
         "mutex-tight" => locks::in_crowds(size, locks::mutex_tight),
         "mutex-work" => locks::in_crowds(size, locks::mutex_work),

@@ -1,6 +1,7 @@
 //! The workloads on may.
 
 mod channels;
+mod events;
 #[path = "../blocking_io.rs"]
 mod io;
 mod locks;
@@ -28,6 +29,7 @@ fn run_workload(name: &str, size: u64) -> Figures {
         "thread-ping-pong" => channels::thread_ping_pong(size),
         "timeout" => channels::timeout(size),
         "mpmc" => channels::mpmc(size),
+        "select" => events::selects(size),
         "mutex" => locks::mutex(size),
         "yield" => scheduling::yields(size),
         "hog" => scheduling::hog(size),

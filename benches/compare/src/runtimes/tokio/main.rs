@@ -1,6 +1,7 @@
 //! The workloads on tokio, with kanal for the rendezvous and many-receiver channels it lacks.
 
 mod channels;
+mod events;
 mod io;
 mod locks;
 mod scheduling;
@@ -33,6 +34,8 @@ async fn run_workload(name: String, size: u64) -> Figures {
         "thread-ping-pong" => channels::thread_ping_pong(size).await,
         "timeout" => channels::timeout(size).await,
         "mpmc" => channels::mpmc(size).await,
+        "select" => events::selects(size).await,
+        "timers" => events::timers(size).await,
         "pipeline" => channels::pipeline(size).await,
         "workers" => channels::workers(size).await,
         "mutex" => locks::mutex(size).await,
