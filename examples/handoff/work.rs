@@ -6,10 +6,12 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use goro::fs::{File, Route};
 use goro::go;
 use goro::io::Pollable;
+use nix::unistd;
 
 use crate::case::{Case, Way, Workload};
 
@@ -30,11 +32,9 @@ pub fn prepare(case: Case, directory: &Path) -> io::Result<Vec<Operation>> {
         return Ok((0..case.goroutines).map(operation).collect());
     }
     let listener = TcpListener::bind("127.0.0.1:0")?;
-    let pair = |_| match (case.workload, case.way) {
-        (Workload::Pipe, Way::HandOff) => over_pipes(|pipe| Ok(HandOff(pipe))),
-        (Workload::Pipe, _) => over_pipes(Pollable::new),
-        (_, Way::HandOff) => over_tcp(&listener, HandOff),
-        _ => over_tcp(&listener, goro::net::TcpStream::from),
+    let pair = |_| match case.workload {
+        Workload::Pipe => over_pipes(case.way),
+        _ => over_tcp(case.way, &listener),
     };
     (0..case.goroutines / 2).map(pair).collect()
 }
@@ -67,82 +67,78 @@ fn on_file(workload: Workload, file: Arc<File>, index: usize) -> Operation {
     })
 }
 
-/// Makes std's blocking calls, announced.
-struct HandOff<T>(T);
+/// One end of a pipe or a socket.
+enum End {
+    /// For plain system calls, announced as blocking.
+    HandOff(OwnedFd),
+    Pipe(Pollable),
+    Socket(goro::net::TcpStream),
+}
 
-impl<T> Read for &HandOff<T>
-where
-    for<'a> &'a T: Read,
-{
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        goro::blocking(|| (&self.0).read(buffer))
+impl End {
+    fn read(&self, buffer: &mut [u8]) -> io::Result<usize> {
+        match self {
+            Self::HandOff(fd) => Ok(goro::blocking(|| unistd::read(fd, buffer))?),
+            Self::Pipe(pipe) => (&*pipe).read(buffer),
+            Self::Socket(stream) => (&*stream).read(buffer),
+        }
+    }
+
+    fn write(&self, bytes: &[u8]) -> io::Result<()> {
+        let count = match self {
+            Self::HandOff(fd) => goro::blocking(|| unistd::write(fd, bytes))?,
+            Self::Pipe(pipe) => (&*pipe).write(bytes)?,
+            Self::Socket(stream) => (&*stream).write(bytes)?,
+        };
+        check(count == bytes.len())
     }
 }
 
-impl<T> Write for &HandOff<T>
-where
-    for<'a> &'a T: Write,
-{
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        goro::blocking(|| (&self.0).write(bytes))
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
-fn over_pipes<T: Send + Sync + 'static>(
-    wrap: fn(std::fs::File) -> io::Result<T>,
-) -> io::Result<Operation>
-where
-    for<'a> &'a T: Read + Write,
-{
+fn over_pipes(way: Way) -> io::Result<Operation> {
     // Both ends in one descriptor, or 10,000 goroutines would need 20,000.
     let pipe = || {
-        let end = OwnedFd::from(io::pipe()?.0);
-        let path = format!("/proc/self/fd/{}", end.as_raw_fd());
-        wrap(std::fs::File::options().read(true).write(true).open(path)?).map(Arc::new)
+        let (reader, _writer) = io::pipe()?;
+        let path = format!("/proc/self/fd/{}", reader.as_raw_fd());
+        let both = std::fs::File::options().read(true).write(true).open(path)?;
+        io::Result::Ok(Arc::new(match way {
+            Way::HandOff => End::HandOff(both.into()),
+            _ => End::Pipe(Pollable::new(both)?),
+        }))
     };
     let (there, back) = (pipe()?, pipe()?);
-    Ok(round_trip::<T>([Arc::clone(&back), Arc::clone(&there)], [there, back]))
+    Ok(round_trip([Arc::clone(&back), Arc::clone(&there)], [there, back]))
 }
 
-fn over_tcp<T: Send + Sync + 'static>(
-    listener: &TcpListener,
-    wrap: fn(TcpStream) -> T,
-) -> io::Result<Operation>
-where
-    for<'a> &'a T: Read + Write,
-{
+fn over_tcp(way: Way, listener: &TcpListener) -> io::Result<Operation> {
     let ends = [TcpStream::connect(listener.local_addr()?)?, listener.accept()?.0];
     for end in &ends {
         end.set_nodelay(true)?;
         // An orderly close would keep the port from the next case.
-        socket2::SockRef::from(end).set_linger(Some(std::time::Duration::ZERO))?;
+        socket2::SockRef::from(end).set_linger(Some(Duration::ZERO))?;
     }
-    let [near, far] = ends.map(|end| Arc::new(wrap(end))).map(|end| [Arc::clone(&end), end]);
-    Ok(round_trip::<T>(near, far))
+    let wrap = |end: TcpStream| match way {
+        Way::HandOff => End::HandOff(end.into()),
+        _ => End::Socket(end.into()),
+    };
+    let [near, far] = ends.map(wrap).map(Arc::new).map(|end| [Arc::clone(&end), end]);
+    Ok(round_trip(near, far))
 }
 
 /// Starts a goroutine that echoes on `far`. Each side reads its first, and writes to its second.
-fn round_trip<T: Send + Sync + 'static>(near: [Arc<T>; 2], far: [Arc<T>; 2]) -> Operation
-where
-    for<'a> &'a T: Read + Write,
-{
+fn round_trip(near: [Arc<End>; 2], far: [Arc<End>; 2]) -> Operation {
     // Longer than a message, as a real program's buffer is.
     let mut buffer = [0; 4 * MESSAGE];
     go!(move || {
-        while let count @ 1.. = (&*far[0]).read(&mut buffer)? {
-            (&*far[1]).write_all(&buffer[..count])?;
+        while let count @ 1.. = far[0].read(&mut buffer)? {
+            far[1].write(&buffer[..count])?;
         }
         io::Result::Ok(())
     });
     let mut serial = 0u8;
     Box::new(move || {
         serial = serial.wrapping_add(1);
-        (&*near[1]).write_all(&[serial; MESSAGE])?;
-        let count = (&*near[0]).read(&mut buffer)?;
+        near[1].write(&[serial; MESSAGE])?;
+        let count = near[0].read(&mut buffer)?;
         check(buffer[..count] == [serial; MESSAGE])
     })
 }

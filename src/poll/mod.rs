@@ -1,7 +1,7 @@
 //! The kernel's two ways to report on I/O. Both return tokens, and know nothing of goroutines.
 //!
-//! Whichever back end is in use, there is one [`Set`] to sleep on. With epoll it holds the
-//! descriptors themselves. With io_uring it holds the [`Ring`]s.
+//! There is one [`Set`] to sleep on. It holds the [`Ring`]s, if there are any, and the descriptors
+//! that are not polled through a ring.
 
 mod ring;
 mod set;

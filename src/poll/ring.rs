@@ -49,12 +49,12 @@ struct Queues {
 }
 
 impl Ring {
-    pub fn new() -> io::Result<Self> {
-        // The flag for task work came with Linux 5.19, and so also turns away kernels that refuse
-        // submissions while completions overflow.
+    /// A ring `for_polls` has so many completions that it pays not to interrupt a running thread for
+    /// each. They then wait for that thread's next system call or timer tick.
+    pub fn new(for_polls: bool) -> io::Result<Self> {
         let mut builder = IoUring::builder();
         builder.setup_cqsize(COMPLETIONS).setup_submit_all();
-        if std::env::var_os("COOP").is_some() {
+        if for_polls {
             builder.setup_coop_taskrun();
         }
         let ring = builder.build(SUBMISSIONS)?;

@@ -61,7 +61,7 @@ impl Config {
         Self { abort_on_panic: abort, ..self }
     }
 
-    /// How goroutines wait for I/O. Where io_uring is refused, epoll is used all the same, and a line
+    /// Uses one back end for all I/O. Where io_uring is refused, epoll is used all the same, and a line
     /// on stderr says so. See [`io_backend`](super::io_backend).
     pub fn io_backend(self, backend: IoBackend) -> Self {
         Self { io_backend: Some(backend), ..self }

@@ -9,22 +9,29 @@ use crate::sched::netpoll;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct IoChoice {
-    /// The back end in use.
+    /// io_uring if the runtime has rings, and otherwise epoll.
     pub backend: IoBackend,
+    /// What waits for sockets and pipes.
+    pub sockets: IoBackend,
     /// Why, in words. If io_uring was refused, this has the system's error.
     pub reason: &'static str,
 }
 
 impl fmt::Display for IoChoice {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{}, because {}", self.backend, self.reason)
+        write!(formatter, "{}, because {}", self.backend, self.reason)?;
+        if self.sockets != self.backend {
+            write!(formatter, "; {} for sockets and pipes", self.sockets)?;
+        }
+        Ok(())
     }
 }
 
 /// Says how goroutines wait for I/O, and why. Starts the runtime.
 ///
-/// That is io_uring where it works, and otherwise epoll. `GORO_IO` and
-/// [`Config::io_backend`](super::Config::io_backend) ask for one or the other.
+/// By default each kind of call goes the way that measures best: files through io_uring where that
+/// works, and sockets and pipes through epoll. `GORO_IO` and
+/// [`Config::io_backend`](super::Config::io_backend) ask for one of the two for everything.
 ///
 /// # Panics
 ///
@@ -40,5 +47,5 @@ impl fmt::Display for IoChoice {
 #[track_caller]
 pub fn io_backend() -> IoChoice {
     let choice = netpoll::choice().expect("cannot start the poller");
-    IoChoice { backend: choice.backend, reason: &choice.reason }
+    IoChoice { backend: choice.backend, sockets: choice.sockets, reason: &choice.reason }
 }

@@ -37,7 +37,7 @@ pub struct Settings {
     pub time_slice: Duration,
     pub max_threads: usize,
     pub abort_on_panic: bool,
-    /// `None` takes io_uring where it works.
+    /// `None` takes the better one for each kind of call.
     pub io_backend: Option<IoBackend>,
 }
 

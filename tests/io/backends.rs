@@ -14,7 +14,7 @@ use crate::process::{is_skipped_as_emulator, refuse_call};
 use crate::support::Child;
 
 fn has_io_uring() -> bool {
-    io_uring::IoUring::<io_uring::squeue::Entry>::builder().setup_submit_all().build(1).is_ok()
+    io_uring::IoUring::<io_uring::squeue::Entry>::builder().setup_coop_taskrun().build(1).is_ok()
 }
 
 fn echo_on_many() {
@@ -38,7 +38,10 @@ fn the_environment_chooses_and_the_default_is_io_uring() {
     let printed = |value| child.run(&[("GORO_IO", value)]).assert_passed().stdout.clone();
     assert!(printed(" EPoll ").contains("<epoll, because it was asked for>"));
     let expected = match has_io_uring() {
-        true => ["<io_uring, because it is the default>", "<io_uring, because it was asked for>"],
+        true => [
+            "<io_uring, because it is the default; epoll for sockets and pipes>",
+            "<io_uring, because it was asked for>",
+        ],
         false => ["<epoll, because io_uring was refused"; 2],
     };
     assert!(printed("").contains(expected[0]) && printed("uring").contains(expected[1]));
@@ -90,7 +93,7 @@ fn processors_that_are_refused_a_ring_share_the_first() {
         echo_on_many();
         assert_eq!(runtime::io_backend().backend, backend);
     });
-    child.run(&[("GOMAXPROCS", "8")]).assert_passed();
+    child.run(&[("GOMAXPROCS", "8"), ("GORO_IO", "uring")]).assert_passed();
 }
 
 #[test]

@@ -12,15 +12,14 @@ use crate::support::{Child, PROCS};
 
 pub const ANY_PORT: &str = "127.0.0.1:0";
 pub const MOMENT: Duration = Duration::from_millis(2);
-pub const BACKENDS: [&str; 2] = ["uring", "epoll"];
 
 /// Runs `body` on a plain thread, in a fresh process for each back end and number of processors.
 pub fn on_each_backend_with(procs: &[usize], body: impl FnOnce()) {
     let child = Child::running(body);
-    for backend in BACKENDS {
-        for procs in procs {
-            child.run(&[("GORO_IO", backend), ("GOMAXPROCS", &procs.to_string())]).assert_passed();
-        }
+    let chosen = procs.iter().flat_map(|&procs| [("uring", procs), ("epoll", procs)]);
+    // The default is made of parts of both.
+    for (backend, procs) in chosen.chain([("", 2)]) {
+        child.run(&[("GORO_IO", backend), ("GOMAXPROCS", &procs.to_string())]).assert_passed();
     }
 }
 

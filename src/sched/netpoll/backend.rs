@@ -14,6 +14,8 @@ use crate::settings::{IoBackend, MAX_PROCS};
 
 pub struct Choice {
     pub backend: IoBackend,
+    /// What reports readiness. Epoll does that for less, so rings do it only when asked to.
+    pub sockets: IoBackend,
     pub reason: String,
 }
 
@@ -42,8 +44,14 @@ impl Netpoll {
         } else if wanted == Some(IoBackend::Uring) {
             _ = writeln!(io::stderr(), "goro: {reason}; using epoll");
         }
-        let (rings, choice) = (rings.into(), Choice { backend, reason });
+        let sockets = wanted.map_or(IoBackend::Epoll, |_| backend);
+        let (rings, choice) = (rings.into(), Choice { backend, sockets, reason });
         Ok(NETPOLL.get_or_init(|| Self { set, rings, choice, interests: CachePadded::default() }))
+    }
+
+    #[inline]
+    pub(super) fn polls_in_rings(&self) -> bool {
+        self.choice.sockets == IoBackend::Uring
     }
 
     /// The ring for the processor that the caller holds, or `None` with epoll. A processor that is
@@ -51,7 +59,7 @@ impl Netpoll {
     #[inline]
     pub(super) fn ring_for(&self, processor: &Shared) -> Option<&'static Ring> {
         let first = || *self.rings[0].get().expect("the first ring is made at the start");
-        let make = || Ring::new().and_then(|ring| enlist(&self.set, ring));
+        let make = || Ring::new(self.polls_in_rings()).and_then(|ring| enlist(&self.set, ring));
         Some(self.rings.get(processor.index)?.get_or_init(|| make().unwrap_or_else(|_| first())))
     }
 }
@@ -62,7 +70,7 @@ fn first_ring(wanted: Option<IoBackend>) -> io::Result<(Option<Ring>, String)> {
     if wanted == Some(IoBackend::Epoll) {
         return Ok((None, ASKED.into()));
     }
-    match Ring::new() {
+    match Ring::new(wanted.is_some()) {
         Ok(ring) => Ok((Some(ring), wanted.map_or("it is the default", |_| ASKED).into())),
         // That will pass, and epoll would fare no better.
         Err(error) if matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE)) => {

@@ -1,11 +1,12 @@
 //! Goroutines that wait for I/O, and who looks for it.
 //!
 //! A goroutine waits either for a descriptor to become ready ([`watch`]) or for the kernel to carry
-//! out an operation ([`transfer`]). With io_uring, it queues the request on its processor's ring.
+//! out an operation ([`transfer`]). Operations are queued on its processor's ring. So are polls, if
+//! io_uring was asked for; otherwise descriptors join the epoll set.
 //!
 //! | Who | When | Submits | Collects |
 //! |---|---|---|---|
-//! | A processor | Its queue is empty | Its ring | Its ring, or the epoll set |
+//! | A processor | Its queue is empty | Its ring | Its ring, or the set if descriptors join it |
 //! | A processor | Every fair turn | Its ring | Its ring |
 //! | A processor | After each look by the monitor | Neglected rings too | Everything |
 //! | A machine | Before it sleeps | Neglected rings | |
@@ -176,7 +177,7 @@ impl Processor {
             None => first = Some(goroutine),
             Some(_) => self.push(goroutine),
         });
-        if reach == Reach::Everywhere || (reach == Reach::Own && netpoll.rings.is_empty()) {
+        if reach == Reach::Everywhere || (reach == Reach::Own && !netpoll.polls_in_rings()) {
             netpoll.deliver(&netpoll.set.take(most), most, &mut wake);
         } else if let Some(ring) = ring {
             reap(ring, most, &mut wake);

@@ -106,7 +106,8 @@ impl Watch {
             Self::wait_as_thread(&mut entered, state, fd, direction, limit);
             return Ok(());
         };
-        self.arm(&mut state, netpoll, netpoll.ring_for(processor.shared), fd, direction)?;
+        let ring = netpoll.polls_in_rings().then(|| netpoll.ring_for(processor.shared)).flatten();
+        self.arm(&mut state, netpoll, ring, fd, direction)?;
         let reason = match direction {
             Direction::Read => WaitReason::Readable,
             Direction::Write => WaitReason::Writable,
