@@ -19,8 +19,9 @@ use crate::sys::descriptor;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Route {
-    /// The best for each kind of call. Reads that the page cache can serve are made on the spot, and
-    /// writes to it are handed off. What waits for the disk goes through the ring.
+    /// The best for each kind of call. Reads that the page cache can serve are made on the spot.
+    /// Other reads, and direct writes, go through the ring. Other writes are handed off, and so are
+    /// syncs unless the program has asked for io_uring.
     #[default]
     Auto,
     /// A blocking system call, as in [`blocking`](crate::blocking). Each call that waits takes a
@@ -36,8 +37,6 @@ pub struct Traits {
     /// Whether reads can be tried without waiting. Relaxed: a hint.
     has_cache: AtomicBool,
     is_direct: bool,
-    /// Whether writes wait for the disk.
-    writes_through: bool,
     /// For a pipe or a terminal, which may keep a caller waiting for ever.
     stream: Option<Unflagged<OwnedFd>>,
     /// The length when it was opened.
@@ -56,7 +55,6 @@ impl Traits {
         Self {
             has_cache: (is_stored && !flags.contains(OFlag::O_DIRECT)).into(),
             is_direct: is_stored && flags.contains(OFlag::O_DIRECT),
-            writes_through: is_stored && flags.intersects(OFlag::O_DIRECT | OFlag::O_DSYNC),
             stream: stream.flatten(),
             first_length: metadata.map_or(0, |metadata| metadata.len()),
         }
@@ -107,16 +105,15 @@ impl File {
         if let Some(stream) = self.stream(offset) {
             return stream.read(buffer);
         }
-        let waits_for_disk = missed || self.traits.is_direct;
+        let is_better_in_ring = missed || self.traits.is_direct;
         // SAFETY: we have borrowed the buffer.
-        unsafe { self.try_ring(Operation::Read { buffer, offset }, waits_for_disk) }.unwrap_or_else(
-            || {
+        unsafe { self.try_ring(Operation::Read { buffer, offset }, is_better_in_ring) }
+            .unwrap_or_else(|| {
                 hand_off(|| match offset {
                     Some(offset) => self.inner.read_at(buffer, offset),
                     None => (&self.inner).read(buffer),
                 })
-            },
-        )
+            })
     }
 
     #[track_caller]
@@ -126,7 +123,7 @@ impl File {
         }
         let operation = Operation::Write { buffer, offset };
         // SAFETY: we have borrowed the buffer.
-        unsafe { self.try_ring(operation, self.traits.writes_through) }.unwrap_or_else(|| {
+        unsafe { self.try_ring(operation, self.traits.is_direct) }.unwrap_or_else(|| {
             hand_off(|| match offset {
                 Some(offset) => self.inner.write_at(buffer, offset),
                 None => (&self.inner).write(buffer),
@@ -138,7 +135,7 @@ impl File {
     pub(super) fn sync(&self, with_metadata: bool) -> io::Result<()> {
         let operation = if with_metadata { Operation::SyncAll } else { Operation::SyncData };
         // SAFETY: there is no buffer.
-        match unsafe { self.try_ring(operation, true) } {
+        match unsafe { self.try_ring(operation, netpoll::prefers_rings()) } {
             Some(result) => result.map(drop),
             None if with_metadata => hand_off(|| self.inner.sync_all()),
             None => hand_off(|| self.inner.sync_data()),
@@ -159,9 +156,9 @@ impl File {
     unsafe fn try_ring(
         &self,
         operation: Operation,
-        waits_for_disk: bool,
+        is_better_in_ring: bool,
     ) -> Option<io::Result<usize>> {
-        if self.route == Route::HandOff || (self.route == Route::Auto && !waits_for_disk) {
+        if self.route == Route::HandOff || (self.route == Route::Auto && !is_better_in_ring) {
             return None;
         }
         // A ring takes the highest offset to mean the file's position, where `pread` refuses it.

@@ -39,6 +39,7 @@ use super::{Claim, Scheduler};
 use crate::base::parker::Parker;
 pub use crate::poll::Events;
 use crate::poll::{BATCH, Ring, Set};
+use crate::settings::IoBackend;
 use crate::sys::clock::Time;
 
 /// How many waiters a processor takes on even though its queue is long.
@@ -171,6 +172,8 @@ impl Processor {
         }
         // The rest wait in the kernel, in order, which they would not in the global queue.
         let room = (RING_CAPACITY / 2).saturating_sub(self.shared.queue.len());
+        // That gets its share only once the ring runs empty, so it must be let to.
+        let room = if self.scheduler.global.is_empty() { room } else { 0 };
         let most = room.clamp(SMALLEST_BATCH, BATCH);
         let mut first = None;
         let mut wake = waking(|goroutine| match first {
@@ -206,6 +209,11 @@ impl Inside {
 /// Which back end is in use. Starts the runtime and the poller.
 pub fn choice() -> io::Result<&'static Choice> {
     Ok(&Netpoll::get_or_start()?.choice)
+}
+
+/// Whether the program has asked for io_uring to be used for everything.
+pub fn prefers_rings() -> bool {
+    Scheduler::running().is_some_and(|it| it.settings.io_backend == Some(IoBackend::Uring))
 }
 
 /// The poller, for a caller that can leave its thread to wait. Call it outside the runtime.
