@@ -110,7 +110,7 @@ impl Context {
 
     fn expiring_after(&self, timeout: Duration, cause: Option<Cause>) -> Self {
         // In this order, so that the context never ends before the instant that it shows.
-        let instant = Instant::now().checked_add(timeout);
+        let instant = crate::time::now().checked_add(timeout);
         self.expiring(Deadline { time: Time::after(timeout), instant, cause })
     }
 

@@ -129,11 +129,11 @@ impl<'scope, E: Send> ErrScope<'scope, '_, E> {
     /// finish, so the group's own goroutines should use [`try_go`](Self::try_go).
     #[track_caller]
     pub fn go(&'scope self, closure: impl FnOnce() -> Result<(), E> + Send + 'scope) {
-        let vacancy = match &self.vacancies {
-            Some(vacancies) => Some(vacancies.acquire()),
-            None => None,
-        };
-        self.start(vacancy, closure);
+        // Not `map`, which would hide the caller's line from the wait.
+        match &self.vacancies {
+            Some(vacancies) => self.start(Some(vacancies.acquire()), closure),
+            None => self.start(None, closure),
+        }
     }
 
     /// Starts a goroutine if the limit allows it now.

@@ -9,14 +9,15 @@ use goro::{chan, go};
 use nix::libc;
 use nix::sys::wait::{WaitStatus, waitpid};
 use nix::unistd::{ForkResult, fork};
-use tokio::runtime::{Builder, Runtime};
+use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::signal::unix::{self, SignalKind};
 
-use crate::fixtures::{AN_HOUR, OnDrop, group_of};
+use crate::fixtures::{A_MOMENT, AN_HOUR, OnDrop, group_of};
 use crate::process::is_skipped_as_emulator;
 use crate::signals::raise;
 use crate::support::{Child, on_each_procs, with_procs};
 
+/// With one thread, any call that blocked it would hang the test.
 fn one_threaded_tokio() -> Runtime {
     Builder::new_current_thread().enable_all().build().unwrap()
 }
@@ -42,6 +43,36 @@ fn a_library_that_uses_goroutines_works_on_any_of_tokios_threads() {
                 assert_eq!([sum(), in_task.await.unwrap(), aside.await.unwrap()], [5050; 3]);
             });
         }
+    });
+}
+
+#[test]
+fn tasks_and_goroutines_wait_for_each_other_without_blocking_a_thread() {
+    on_each_procs(|| {
+        one_threaded_tokio().block_on(async {
+            let ((ask, questions), (answer, answers)) = (chan::bounded(0), chan::bounded(0));
+            let (ctx, cancel) = Context::background().with_cancel();
+            let tokio = Handle::current();
+            let doubler = go!(move || {
+                assert!(Handle::try_current().is_err());
+                for number in questions.iter() {
+                    let task = tokio.spawn(async move {
+                        tokio::time::sleep(A_MOMENT).await;
+                        2 * number
+                    });
+                    answer.send(goro::block_on(task).unwrap()).unwrap();
+                }
+                cancel.cancel();
+                "finished"
+            });
+            for number in 0..10 {
+                ask.send_async(number).await.unwrap();
+                assert_eq!(answers.recv_async().await, Ok(2 * number));
+            }
+            drop(ask);
+            assert!(ctx.done().recv_async().await.is_err());
+            assert_eq!(doubler.await.unwrap(), "finished");
+        });
     });
 }
 
@@ -144,7 +175,9 @@ fn exiting_waits_for_no_goroutine_and_runs_none_of_their_destructors() {
             go!(move || {
                 let _unfinished = OnDrop(|| eprintln!("a destructor ran"));
                 started.done();
-                std::iter::repeat(()).for_each(|()| habit());
+                loop {
+                    habit();
+                }
             });
         }
         started.wait();

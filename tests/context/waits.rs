@@ -2,9 +2,11 @@
 
 use goro::chan;
 use goro::context::{Context, Error, RecvError, SendError};
+use goro::signal::{self, Signal};
 use goro::sync::{Mutex, RwLock, Semaphore};
 
 use crate::fixtures::{A_MOMENT, AN_HOUR, Caller, as_thread_and_goroutine};
+use crate::signals::raise;
 use crate::support::on_each_procs;
 
 /// Checks that `wait` fails for each way in which a context can end.
@@ -96,5 +98,21 @@ fn a_message_that_races_with_a_cancellation_is_delivered_or_given_back() {
             cancel.cancel();
             assert_eq!(sent.finish(), received.finish());
         }
+    });
+}
+
+#[test]
+fn a_select_wakes_for_a_context_or_a_signal() {
+    on_each_procs(|| {
+        let signals = signal::notify(&[Signal::SIGHUP]).unwrap();
+        let next_event = |ctx: &Context| {
+            goro::select! {
+                recv(ctx.done()) -> _ => ctx.err(),
+                recv(signals) -> signal => signal.map(|_| None).unwrap(),
+            }
+        };
+        assert_ends_with_its_context(next_event);
+        raise(Signal::SIGHUP);
+        assert_eq!(next_event(&Context::background()), None);
     });
 }
