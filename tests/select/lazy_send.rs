@@ -71,9 +71,11 @@ fn room_is_set_aside_while_the_message_is_made_and_then_passed_on() {
     });
 }
 
+type Finish = Box<dyn FnOnce() -> Option<u32>>;
+
 /// Gives `test` a channel whose one place is reserved, and a closure that has the select go on and
 /// returns what it sent.
-fn for_both_endings(test: fn(Sender<u32>, chan::Receiver<u32>, Box<dyn FnOnce() -> Option<u32>>)) {
+fn for_both_endings(test: fn(Sender<u32>, chan::Receiver<u32>, Finish)) {
     in_strict_turns(|| {
         for message in [Some(1), None] {
             let ((sender, receiver), (go_on, told)) = (chan::bounded(1), chan::bounded(0));
