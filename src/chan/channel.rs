@@ -4,6 +4,9 @@
 //! Under the lock, receivers wait only while the buffer is empty, and senders only while it has no
 //! room. Whoever claims a waiter completes its operation for it, through its [`Slot`], so a woken
 //! waiter rarely has to try again and messages keep their order.
+//!
+//! A debug build does not inline sends and receives, since there each would add many copies of the
+//! message to its caller's frame.
 
 use std::collections::VecDeque;
 use std::mem::{self, ManuallyDrop};
@@ -70,7 +73,7 @@ impl<T> Channel<T> {
         Self { state: SpinLock::new(state), capacity }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     #[track_caller]
     pub fn send(&self, message: T, patience: Patience<'_>) -> Result<(), SendTimeoutError<T>> {
         let mut call = patience.begin();
@@ -115,7 +118,7 @@ impl<T> Channel<T> {
         call.entered.wake(receiver);
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     #[track_caller]
     pub fn recv(&self, patience: Patience<'_>) -> Result<T, RecvTimeoutError> {
         let mut call = patience.begin();
@@ -141,7 +144,7 @@ impl<T> Channel<T> {
     }
 
     /// Waits in a queue of receivers. `None` means that the caller is to look again.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     #[track_caller]
     pub fn await_message(
         call: &mut Call,
@@ -162,7 +165,7 @@ impl<T> Channel<T> {
     }
 
     /// Takes a message from the buffer or from a waiting sender. Failing that, it keeps the lock.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     #[track_caller]
     pub fn take(&self, call: &mut Call) -> Result<T, Locked<'_, T>> {
         loop {
