@@ -7,12 +7,15 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use memmap2::{Advice, MmapMut};
 use wait_timeout::ChildExt;
 
 use crate::workload::Workload;
 
 /// The limit at scale 1 and below. It grows with larger scales.
 const TIME_LIMIT: Duration = Duration::from_secs(60);
+/// More than any runtime takes for each goroutine of a workload that runs cold.
+const COLD_BYTES_EACH: usize = 6_000;
 const STDERR_LINES_SHOWN: usize = 20;
 
 /// One value for each of the workload's units.
@@ -22,6 +25,9 @@ pub type Sample = Vec<f64>;
 pub fn take(binary: &Path, workload: &Workload, procs: usize, scale: f64) -> Result<Sample> {
     if let Some(load) = workload.load {
         return load.take(binary, procs, workload.size(scale));
+    }
+    if workload.warm_up_size(scale).is_none() {
+        warm_machine_memory(workload.size(scale) as usize * COLD_BYTES_EACH)?;
     }
     // Files, since a child that filled a pipe would block until the time limit.
     let (stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
@@ -46,6 +52,17 @@ pub fn take(binary: &Path, workload: &Workload, procs: usize, scale: f64) -> Res
     parse_figures(&output)
         .filter(|sample| sample.len() == workload.units.len())
         .with_context(|| format!("unexpected output {output:?}"))
+}
+
+/// A virtual machine returns free memory to its host within seconds, and then takes several times
+/// longer to touch it. That would swamp a run that has no warm-up of its own, so before each such
+/// sample, for every runtime alike, this process touches as much and frees it again.
+fn warm_machine_memory(bytes: usize) -> io::Result<()> {
+    let mut memory = MmapMut::map_anon(bytes)?;
+    // Only to be quicker about it.
+    _ = memory.advise(Advice::HugePage);
+    memory.iter_mut().step_by(4096).for_each(|byte| *byte = 1);
+    Ok(())
 }
 
 fn parse_figures(output: &str) -> Option<Sample> {
