@@ -17,11 +17,6 @@ use crate::timer::{TimerKey, Timers};
 /// the cache. The rest can wait in order of their deadlines, where they are.
 const BATCH: usize = 48;
 
-/// How much of a woken goroutine's stack is fetched ahead of its turn, at most: of the frames that it
-/// returns to, and below them for the calls that it makes next.
-const WARMED_FRAMES: usize = 1024;
-const WARMED_BELOW: usize = 192;
-
 /// A timer's token.
 pub enum Alarm {
     TimeOut(NonNull<Waiter>),
@@ -84,14 +79,10 @@ impl Alarm {
                 // SAFETY: a goroutine woken otherwise cancels its timer, under that lock, before
                 // going on.
                 let goroutine = unsafe { waiter.as_ref() }.time_out()?.wake()?;
-                if goroutine.on_stack.is_off() {
-                    // SAFETY: it has waited, so it has started, and we have claimed it.
-                    let innermost = unsafe { goroutine.started().live_stack() }.next();
-                    let Range { start, end } = innermost.expect("it has a stack");
-                    *stack = start - WARMED_BELOW..end.min(start + WARMED_FRAMES);
-                }
                 // SAFETY: we have claimed it.
-                Some(unsafe { Runnable::new(goroutine) })
+                let runnable = unsafe { Runnable::new(goroutine) };
+                *stack = runnable.hot_stack();
+                Some(runnable)
             }
             Self::Start(job) => Some(job.start(processor)),
         }

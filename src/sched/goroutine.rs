@@ -18,6 +18,12 @@ use super::{Place, Waiter};
 use crate::stack::pool::{Pool, Slot};
 use crate::stack::{SizeClass, Stack};
 use crate::switch::{Entry, Fiber, Suspender};
+use crate::sys::prefetch::prefetch;
+
+/// How much of a woken goroutine's stack is fetched ahead of its turn, at most: of the frames that it
+/// returns to, and below them for the calls that it makes next.
+const WARMED_FRAMES: usize = 1024;
+const WARMED_BELOW: usize = 192;
 
 /// Where records come from.
 pub static RECORDS: Pool = Pool::new(size_of::<Goroutine>());
@@ -256,6 +262,22 @@ impl Runnable {
     #[inline(always)]
     pub fn into_goroutine(self) -> GoroutineRef {
         self.0
+    }
+
+    pub fn prefetch_record(&self) {
+        let record = self.0.0.addr().get();
+        prefetch(record..record + size_of::<Goroutine>());
+    }
+
+    /// The part of its stack that a short turn touches, to prefetch. Empty if that is not known.
+    #[inline]
+    pub fn hot_stack(&self) -> Range<usize> {
+        let started = self.0.try_started().filter(|_| self.0.on_stack.is_off());
+        // SAFETY: we have the right to run it, and it is off its stack.
+        let innermost = started.and_then(|started| unsafe { started.live_stack() }.next());
+        innermost.map_or(0..0, |Range { start, end }| {
+            start - WARMED_BELOW..end.min(start + WARMED_FRAMES)
+        })
     }
 }
 

@@ -10,7 +10,7 @@ use super::Scheduler;
 use super::goroutine::GoroutineRef;
 use super::idle::Bed;
 use super::lease::Lease;
-use super::processor::Processor;
+use super::processor::{Processor, Shared};
 use super::sidelines::Line;
 use super::tie::Home;
 use crate::base::list::Node;
@@ -37,7 +37,7 @@ pub struct Machine {
     /// The machine that was made before this one.
     pub older: Option<&'static Self>,
     /// The processor that it held last, whose caches it has warmed.
-    last_processor: Cell<Option<usize>>,
+    last_processor: Cell<Option<&'static Shared>>,
     /// That processor's turn when it was given up for a wait or a blocking call.
     last_turn: Cell<u64>,
     /// Relaxed: published along with the machine, by `set_holder` or the list of machines.
@@ -157,12 +157,12 @@ impl Inside {
         let shared = processor.shared;
         self.disarm();
         // A goroutine that gets back the processor which it has just left goes on with its slice.
-        let is_back = self.0.last_processor.get() == Some(shared.index)
+        let is_back = self.last_index() == Some(shared.index)
             && self.0.last_turn.get() == shared.pulse.turn.get();
         if self.0.running.get().is_some() && !is_back {
             shared.pulse.turn.raise();
         }
-        self.0.last_processor.set(Some(shared.index));
+        self.0.last_processor.set(Some(shared));
         // SAFETY: see `new`.
         unsafe { self.0.lease.install(processor) };
         shared.set_holder(Some(self.0));
@@ -175,6 +175,10 @@ impl Inside {
         unsafe { self.0.lease.vacate() }.inspect(|processor| processor.shared.set_holder(None))
     }
 
+    fn last_index(&self) -> Option<usize> {
+        self.0.last_processor.get().map(|shared| shared.index)
+    }
+
     fn disarm(&self) {
         if let Some(alarm) = &mut *self.0.alarm.lock() {
             alarm.disarm();
@@ -183,7 +187,7 @@ impl Inside {
 
     /// Takes an idle processor, if there is one.
     pub fn try_acquire(&mut self) -> bool {
-        let processor = self.0.scheduler.idle.acquire(self.0.last_processor.get());
+        let processor = self.0.scheduler.idle.acquire(self.last_index());
         processor.map(|processor| self.install(processor)).is_some()
     }
 
@@ -199,9 +203,14 @@ impl Inside {
     pub fn wait_in_line(&mut self, line: Line) {
         let scheduler = self.0.scheduler;
         let processor = self.vacate();
+        if let (Line::Stopped, Some(last)) = (line, self.0.last_processor.get())
+            && last.holder().is_none()
+        {
+            last.free_cpu();
+        }
         // In line first, so that the machine that comes for the processor finds us if it has
         // nothing else to do.
-        let granted = scheduler.sidelines.wait(line, || {
+        let granted = scheduler.sidelines.wait(line, self.0.thread(), || {
             if let Some(processor) = processor {
                 scheduler.idle.release(processor);
             }

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
 use std::{io, ptr};
 
 use crossbeam_utils::CachePadded;
@@ -18,12 +18,16 @@ use super::pick::Fairness;
 use super::{Scheduler, run_queue};
 use crate::stack::pool::{Cache, Slot};
 use crate::stack::{SizeClass, Stack, StackCache};
+use crate::sys::placement::current_cpu;
+use crate::sys::prefetch::prefetch;
 use crate::timer::Timers;
 
 pub const RING_CAPACITY: usize = 256;
 
 /// Goroutine ids are taken from the shared counter this many at a time.
 const IDS_AT_ONCE: u64 = 1024;
+
+const NO_CPU: usize = usize::MAX;
 
 pub struct Processor {
     pub scheduler: &'static Scheduler,
@@ -57,6 +61,8 @@ pub struct Shared {
     pub index: usize,
     pub queue: run_queue::Stealer<Runnable, RING_CAPACITY>,
     holder: AtomicPtr<Machine>,
+    /// The CPU of the thread that last stopped for lack of this processor. Relaxed: a hint.
+    freed_cpu: AtomicUsize,
     pub timers: CachePadded<Timers<Alarm>>,
     pub pulse: CachePadded<Pulse>,
 }
@@ -96,6 +102,15 @@ impl Counter {
 }
 
 impl Shared {
+    /// Says that the calling thread, which held this processor last, is about to sleep.
+    pub fn free_cpu(&self) {
+        self.freed_cpu.store(current_cpu().unwrap_or(NO_CPU), Relaxed);
+    }
+
+    pub fn take_freed_cpu(&self) -> Option<usize> {
+        Some(self.freed_cpu.swap(NO_CPU, Relaxed)).filter(|&cpu| cpu != NO_CPU)
+    }
+
     /// The machine that holds the processor, or did a moment ago.
     pub fn holder(&self) -> Option<&'static Machine> {
         // SAFETY: machines are never freed. Acquire pairs with `set_holder`.
@@ -120,6 +135,7 @@ impl Processor {
             index,
             queue: stealer,
             holder: AtomicPtr::default(),
+            freed_cpu: AtomicUsize::new(NO_CPU),
             timers: CachePadded::default(),
             pulse: CachePadded::default(),
         }));
@@ -138,6 +154,11 @@ impl Processor {
     #[inline]
     pub fn admit(&mut self) -> io::Result<(u64, Slot)> {
         let slot = RECORDS.take(&mut self.caches.records)?;
+        if let Some(upcoming) = self.caches.records.upcoming(4) {
+            // As much as spawning writes.
+            let record = upcoming.address().addr().get();
+            prefetch(record..record + 128);
+        }
         if self.ids.is_empty() {
             self.ids = self.scheduler.reserve_ids(IDS_AT_ONCE);
         }

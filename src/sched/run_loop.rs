@@ -89,6 +89,8 @@ impl RunLoop {
                     return Some(goroutine);
                 }
                 Search::Found(Work::HandOver(thread)) => {
+                    // First, because the thread may well take our CPU.
+                    self.stop_spinning();
                     thread.resume(self.inside.vacate());
                     Time::NEVER
                 }

@@ -19,6 +19,8 @@ use super::processor::Processor;
 use crate::base::list::{List, Node};
 use crate::base::parker::Parker;
 use crate::base::spin::SpinLock;
+use crate::sys::observe::ThreadId;
+use crate::sys::placement::Placement;
 
 /// A stopped thread is costly and may hold locks, so at most this many goroutines go before it.
 const MOST_AHEAD_OF_A_THREAD: usize = 32;
@@ -32,6 +34,8 @@ pub enum Line {
 /// On the stack of a waiting thread.
 struct Seat {
     parker: Parker,
+    thread: ThreadId,
+    placement: Cell<Option<Placement>>,
     processor: Cell<Option<Box<Processor>>>,
     /// Its turn comes when this many switched-out long runners have had theirs.
     due: u64,
@@ -45,10 +49,14 @@ impl WaitingThread {
     /// Lets the thread go on, with a processor or without.
     pub fn resume(self, processor: Option<Box<Processor>>) {
         // SAFETY: the seat is ours from when it left the line until its thread has the token.
-        unsafe {
-            self.0.as_ref().processor.set(processor);
-            Parker::unpark_raw(&raw const self.0.as_ref().parker);
-        }
+        let seat = unsafe { self.0.as_ref() };
+        // With every CPU busy, the kernel would often queue the thread behind another processor's,
+        // and leave the CPU that is coming free idle until its next tick.
+        let cpu = processor.as_ref().and_then(|processor| processor.shared.take_freed_cpu());
+        seat.placement.set(cpu.and_then(|cpu| Placement::new(seat.thread, cpu)));
+        seat.processor.set(processor);
+        // SAFETY: as above.
+        unsafe { Parker::unpark_raw(&raw const seat.parker) };
     }
 }
 
@@ -89,10 +97,21 @@ pub struct Sidelines {
 impl Sidelines {
     /// Joins `line`, calls `announce`, and sleeps. Returns with no processor only if the thread was
     /// let go in case it holds a lock that others need.
-    pub fn wait(&self, line: Line, announce: impl FnOnce()) -> Option<Box<Processor>> {
+    pub fn wait(
+        &self,
+        line: Line,
+        thread: ThreadId,
+        announce: impl FnOnce(),
+    ) -> Option<Box<Processor>> {
         let ahead = self.switched_out.len().min(MOST_AHEAD_OF_A_THREAD) as u64;
         let due = self.resumed.load(Relaxed) + ahead;
-        let seat = Node::new(Seat { parker: Parker::default(), processor: Cell::new(None), due });
+        let seat = Node::new(Seat {
+            parker: Parker::default(),
+            thread,
+            placement: Cell::new(None),
+            processor: Cell::new(None),
+            due,
+        });
         let threads = match line {
             Line::Returning => &self.returning,
             Line::Stopped => &self.stopped,
@@ -105,6 +124,11 @@ impl Sidelines {
         }
         announce();
         seat.parker.park();
+        if seat.placement.take().is_some() {
+            // Waking may have pushed aside those who woke us, just short of their own sleep. Left
+            // waiting, they would build up a claim to the CPU that later keeps the monitor off it.
+            std::thread::yield_now();
+        }
         seat.processor.take()
     }
 

@@ -10,6 +10,7 @@ use std::time::Duration;
 use super::pick::Work;
 use super::processor::{Processor, Shared};
 use super::tie::Home;
+use crate::sys::backoff::collisions;
 use crate::sys::clock::Time;
 
 const ROUNDS: u32 = 4;
@@ -17,7 +18,8 @@ const ROUNDS: u32 = 4;
 const PAUSE: Duration = Duration::from_nanos(700);
 /// The longest that a machine spins, when work has lately come just after it fell asleep.
 const MOST_PATIENCE: Duration = Duration::from_micros(64);
-/// Stolen work that ends sooner than this was not worth moving.
+/// Stolen work that ends sooner than this was not worth moving, and neither was work that ran
+/// into another core at a lock more often.
 const WORTHWHILE: Duration = Duration::from_micros(2);
 const SHORTEST_DOZE: Duration = Duration::from_micros(25);
 const LONGEST_DOZE: Duration = Duration::from_micros(400);
@@ -33,7 +35,8 @@ pub enum Search {
 pub struct Thief {
     random: u64,
     patience: Duration,
-    last_theft: Option<Time>,
+    /// When, and the thread's count of collisions then.
+    last_theft: Option<(Time, u32)>,
     poor_thefts: u32,
     doze: Duration,
 }
@@ -62,7 +65,7 @@ impl Thief {
             let mut candidate = None;
             for victim in scheduler.processors_from(self.next_random()) {
                 if let Some(work) = Self::rob(processor, victim, watched) {
-                    self.last_theft = Some(Time::now());
+                    self.last_theft = Some((Time::now(), collisions()));
                     return Search::Found(work);
                 }
                 if victim.queue.has_next() {
@@ -115,8 +118,8 @@ impl Thief {
     }
 
     fn has_stolen_in_vain(&mut self, now: Time) -> bool {
-        let Some(theft) = self.last_theft.take() else { return false };
-        if now - theft >= WORTHWHILE {
+        let Some((theft, collided)) = self.last_theft.take() else { return false };
+        if now - theft >= WORTHWHILE * collisions().wrapping_sub(collided).saturating_add(1) {
             self.poor_thefts = 0;
             self.doze = SHORTEST_DOZE;
         } else {

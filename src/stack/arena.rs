@@ -10,6 +10,10 @@ use crate::sys::memory::{self, Mapping};
 /// Linux maps nothing above 48 bits unless asked to, which leaves the rest of a word for a tag.
 const ADDRESS_BITS: u32 = 48;
 
+/// Slots smaller than a page fill their pages, so once there are many, huge pages waste little and
+/// save most faults.
+const HUGE_ARENA_BYTES: usize = 32 << 20;
+
 /// The sole right to one slot of a pool. Dropping it leaks the slot.
 ///
 /// It carries a tag for its user, which starts at zero and lasts as long as the slot is mapped.
@@ -69,6 +73,9 @@ impl Arena {
                 Err(error) => return Err(memory::explain_failure(error, slot_size)),
             }
         };
+        if slot_size < memory::page_size() && slots * slot_size >= HUGE_ARENA_BYTES {
+            mapping.allow_huge_pages(true);
+        }
         if mapping.range().end > 1 << ADDRESS_BITS {
             return Err(io::Error::other("the kernel maps memory above 48 bits"));
         }
@@ -77,6 +84,11 @@ impl Arena {
 
     pub fn range(&self) -> Range<usize> {
         self.mapping.range()
+    }
+
+    /// Call before releasing part of the arena, or the kernel would fill the holes in again.
+    pub fn forbid_huge_pages(&self) {
+        self.mapping.allow_huge_pages(false);
     }
 
     /// How many slots are out of the arena: in use, or in a cache or free list.

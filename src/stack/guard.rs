@@ -15,6 +15,7 @@ use std::sync::Mutex;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+use super::class::Layout;
 use super::pool::{Slot, lock};
 use crate::sys::fatal::fatal;
 use crate::sys::memory;
@@ -35,6 +36,22 @@ static CLOCK: Mutex<Clock> = Mutex::new(Clock { hand: 0, filled: 0, budget: ENTR
 #[inline]
 pub fn is_permanent(slot: &Slot) -> bool {
     slot.tag() == HAS_MARKERS
+}
+
+/// Whether the slot has never had a guard.
+#[inline]
+pub fn is_fresh(slot: &Slot) -> bool {
+    slot.tag() == FRESH
+}
+
+/// Gives the fresh ones among `slots` their markers ahead of time, if they can all be had at once.
+#[cold]
+pub fn mark_ahead(slots: &mut [Slot], layout: Layout) {
+    let fresh = slots.iter().rev().filter(|slot| is_fresh(slot));
+    // SAFETY: the slots are ours, and no stack uses its guard.
+    if unsafe { memory::install_many_guard_markers(fresh.map(|slot| layout.guard(slot.start()))) } {
+        slots.iter_mut().filter(|slot| is_fresh(slot)).for_each(|slot| slot.set_tag(HAS_MARKERS));
+    }
 }
 
 /// Makes `guard`, which starts `slot`, fault until [`unpin`] at least.

@@ -109,7 +109,11 @@ impl StackCache {
     /// Takes a stack of the cache's class.
     #[inline]
     pub fn take(&mut self) -> io::Result<Stack> {
-        Ok(Stack { slot: self.pool.take(&mut self.slots)?, layout: self.layout })
+        let slot = self.pool.take(&mut self.slots)?;
+        if guard::is_fresh(&slot) {
+            guard::mark_ahead(self.slots.as_mut_slice(), self.layout);
+        }
+        Ok(Stack { slot, layout: self.layout })
     }
 
     /// Frees an inactive stack of any class.

@@ -32,6 +32,18 @@ const MAX_ARENA_SLOTS: usize = 4096;
 #[derive(Default)]
 pub struct Cache(Vec<Slot>);
 
+impl Cache {
+    pub(super) fn as_mut_slice(&mut self) -> &mut [Slot] {
+        &mut self.0
+    }
+
+    /// The slot that is `distance` takes away, if the cache reaches that far.
+    #[inline]
+    pub fn upcoming(&self, distance: usize) -> Option<&Slot> {
+        self.0.iter().rev().nth(distance)
+    }
+}
+
 /// Hands out slots of one size, with undefined contents. A slot goes back to the pool it came from.
 pub struct Pool {
     slot_size: usize,
@@ -196,6 +208,7 @@ impl Pool {
             (self.before_unmap)(arena.range());
             return drop(arena);
         }
+        depot.arena_at(address).forbid_huge_pages();
         // Slots released earlier may share a page with these, so runs are formed from both.
         let mut earlier = mem::take(&mut depot.arena_at(address).released);
         drop(depot);

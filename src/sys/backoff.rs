@@ -1,7 +1,18 @@
 //! Waiting for another thread that is only a few instructions from done.
 
+use std::cell::Cell;
 use std::time::Duration;
 use std::{hint, thread};
+
+thread_local! {
+    static SNOOZES: Cell<u32> = const { Cell::new(0) };
+}
+
+/// How often this thread has had to wait for another. It wraps around.
+#[inline(never)]
+pub fn collisions() -> u32 {
+    SNOOZES.get()
+}
 
 /// Spins, then yields, then naps: the other thread may have been descheduled, and with a lower
 /// priority than ours a yield alone would never let it run.
@@ -15,7 +26,10 @@ impl Backoff {
     const YIELD_STEPS: u32 = 32;
     const NAP: Duration = Duration::from_micros(50);
 
+    /// Not inlined, since the caller may be about to change threads.
+    #[inline(never)]
     pub fn snooze(&mut self) {
+        SNOOZES.set(SNOOZES.get().wrapping_add(1));
         if self.step < Self::SPIN_STEPS {
             (0..1 << self.step).for_each(|_| hint::spin_loop());
         } else if self.step < Self::YIELD_STEPS {

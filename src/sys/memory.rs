@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 use std::ops::Range;
 use std::ptr::NonNull;
-use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
 use std::{fs, io};
 
 use memmap2::{Advice, MmapOptions, MmapRaw};
@@ -28,9 +28,14 @@ impl Mapping {
     /// Reserves `length` bytes. See [`explain_failure`] for an error fit to show.
     pub fn reserve(length: usize) -> io::Result<Self> {
         let mapping = MmapOptions::new().len(length).no_reserve_swap().map_anon()?;
+        let mapping = Self(mapping.into());
+        mapping.allow_huge_pages(false);
+        Ok(mapping)
+    }
+
+    pub fn allow_huge_pages(&self, allow: bool) {
         // Kernels without huge pages refuse the advice, and do not need it.
-        let _ = mapping.advise(Advice::NoHugePage);
-        Ok(Self(mapping.into()))
+        let _ = self.0.advise(if allow { Advice::HugePage } else { Advice::NoHugePage });
     }
 
     /// The addresses it covers, which may be cast to pointers.
@@ -80,6 +85,12 @@ pub unsafe fn discard(range: Range<usize>) {
     }
 }
 
+const UNTRIED: u8 = 0;
+const PROVEN: u8 = 1;
+const MISSING: u8 = 2;
+/// Whether guard markers work. Relaxed: threads that race to try each prove their own guard.
+static SUPPORT: AtomicU8 = AtomicU8::new(UNTRIED);
+
 /// Tries to make `pages` fault for good with guard markers, which cost no mapping.
 ///
 /// Returns false on old kernels, in locked memory, and wherever markers are not seen to work.
@@ -88,12 +99,6 @@ pub unsafe fn discard(range: Range<usize>) {
 /// `pages` lie in a [`Mapping`], and nothing will use them.
 #[must_use]
 pub unsafe fn install_guard_markers(pages: Range<usize>) -> bool {
-    const UNTRIED: u8 = 0;
-    const PROVEN: u8 = 1;
-    const MISSING: u8 = 2;
-    // Relaxed: pairs with nothing. Threads that race to try each prove their own guard.
-    static SUPPORT: AtomicU8 = AtomicU8::new(UNTRIED);
-
     // SAFETY: the caller gives up the pages.
     let install =
         || unsafe { libc::madvise(pages.start as _, pages.len(), MADV_GUARD_INSTALL) } == 0;
@@ -107,6 +112,40 @@ pub unsafe fn install_guard_markers(pages: Range<usize>) -> bool {
             works
         }
     }
+}
+
+/// As [`install_guard_markers`] for many ranges, in one system call, which takes Linux 6.15. Returns
+/// whether all of them have markers now.
+///
+/// # Safety
+/// As for each range alone.
+#[must_use]
+pub unsafe fn install_many_guard_markers(ranges: impl Iterator<Item = Range<usize>>) -> bool {
+    const PIDFD_SELF: libc::c_int = -10_000;
+    // Relaxed: it only saves trying again.
+    static IS_REFUSED: AtomicBool = AtomicBool::new(false);
+    if SUPPORT.load(Relaxed) != PROVEN || IS_REFUSED.load(Relaxed) {
+        return false;
+    }
+    let ranges: Vec<_> = ranges
+        .map(|pages| libc::iovec { iov_base: pages.start as _, iov_len: pages.len() })
+        .collect();
+    // SAFETY: the kernel reads the list, and the caller gives up the pages.
+    let advised = unsafe {
+        libc::syscall(
+            libc::SYS_process_madvise,
+            PIDFD_SELF,
+            ranges.as_ptr(),
+            ranges.len(),
+            MADV_GUARD_INSTALL,
+            0,
+        )
+    };
+    let is_complete = advised as usize == ranges.iter().map(|pages| pages.iov_len).sum();
+    if !is_complete {
+        IS_REFUSED.store(true, Relaxed);
+    }
+    is_complete
 }
 
 /// Makes `pages` fault until [`unprotect`]. That splits their mapping in three.

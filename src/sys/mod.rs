@@ -13,6 +13,7 @@ pub mod fatal;
 pub mod futex;
 pub mod memory;
 pub mod observe;
+pub mod placement;
 pub mod prefetch;
 pub mod random;
 pub mod signal;

@@ -22,6 +22,10 @@ use crate::sys::thread::{request_short_slices, spawn};
 const LONGEST_TICK: Duration = Duration::from_millis(1);
 /// After a hand-off, since one blocking call tends to be followed by more.
 const SHORTEST_TICK: Duration = Duration::from_micros(20);
+/// Outside a burst, the monitor sleeps at least this many times as long as it has just worked.
+const REST_PER_WORK: u32 = 8;
+/// By then a thread that was signalled has stopped.
+const SIGNAL_DELAY: Duration = Duration::from_micros(200);
 /// How long things may stand still before a stopped thread is suspected of being the cause.
 const STANDSTILL: Duration = Duration::from_millis(1);
 /// What long runners may have to wait, however short their turns were.
@@ -33,6 +37,7 @@ pub fn start(scheduler: &'static Scheduler) -> io::Result<()> {
         watches: (0..MAX_PROCS).map(|_| Watch::default()).collect(),
         tick: LONGEST_TICK,
         rounds: 0,
+        has_interrupted: false,
         short_handed_since: None,
         last_long_turn: Duration::ZERO,
     };
@@ -44,6 +49,8 @@ struct Monitor {
     watches: Box<[Watch]>,
     tick: Duration,
     rounds: usize,
+    /// In the last round. A processor may be idle with nobody called for it yet.
+    has_interrupted: bool,
     short_handed_since: Option<Time>,
     /// How long the goroutine that was last asked to give way had run.
     last_long_turn: Duration,
@@ -63,6 +70,7 @@ struct Round {
     next: Duration,
     last_long_turn: Duration,
     has_handed_off: bool,
+    has_interrupted: bool,
     has_found_standstill: bool,
 }
 
@@ -81,7 +89,7 @@ impl Monitor {
         // A runtime that is busy from before this thread runs may never have to wake it.
         self.scheduler.janitor.schedule();
         loop {
-            if idle.try_excuse_monitor() {
+            if !self.has_interrupted && idle.try_excuse_monitor() {
                 idle.monitor_wanted.park();
                 self.scheduler.janitor.schedule();
                 self.watches.iter_mut().take(self.scheduler.procs()).for_each(Watch::forget);
@@ -105,11 +113,20 @@ impl Monitor {
             self.let_stopped_threads_go();
         }
         self.make_do_without_threads(round.now);
-        scheduler.look_again();
+        self.has_interrupted = round.has_interrupted;
+        if round.has_interrupted {
+            // In case the signal is blocked.
+            round.next = round.next.min(SIGNAL_DELAY);
+        } else {
+            scheduler.look_again();
+        }
         let longest = LONGEST_TICK.min(scheduler.settings.time_slice);
         self.tick =
             if round.has_handed_off { SHORTEST_TICK } else { self.tick * 5 / 4 }.min(longest);
-        self.tick.min(round.next).max(SHORTEST_TICK)
+        // Where it shares a CPU, the kernel makes a thread that is back before the others have had
+        // their share wait for the next scheduler tick, several milliseconds away.
+        let rest = (Time::now() - round.now) * REST_PER_WORK;
+        self.tick.min(round.next.max(rest)).max(SHORTEST_TICK)
     }
 
     fn begin_round(&self) -> Round {
@@ -130,6 +147,7 @@ impl Monitor {
             next: LONGEST_TICK,
             last_long_turn: self.last_long_turn,
             has_handed_off: false,
+            has_interrupted: false,
             has_found_standstill: false,
         }
     }

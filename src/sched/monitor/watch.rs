@@ -180,13 +180,11 @@ impl Watch {
         processor.shared.set_holder(None);
         machine.note_stall();
         processor.shared.pulse.attention.store(true, Relaxed);
+        let mut is_stopping = false;
         if !machine.is_announced() {
             machine.arm_alarm();
-            if cause == Cause::Overran && self.has_computed_without_break(machine) {
-                machine.interrupt();
-            }
+            is_stopping = cause == Cause::Overran && self.has_computed_without_break(machine);
         }
-        drop(taken);
 
         let slice = round.shared_slice();
         match cause {
@@ -197,7 +195,16 @@ impl Watch {
         round.has_handed_off |= cause == Cause::Blocked;
         self.publish_share(watched, round);
         self.last = None;
-        scheduler.release(processor);
+        scheduler.idle.release(processor);
+        // A thread that stops calls for its successor itself, who can then have its CPU.
+        if is_stopping {
+            machine.interrupt();
+        }
+        drop(taken);
+        round.has_interrupted |= is_stopping;
+        if !is_stopping {
+            scheduler.look_again();
+        }
     }
 
     /// A thread that has blocked lately may be doing so now, and the signal would fail its call.
