@@ -1,6 +1,6 @@
 //! The thread that sees to it that no goroutine stalls the others.
 //!
-//! While any processor is held it looks at each at least every millisecond, and takes those whose
+//! While any processor is held it looks at each about every millisecond, and takes those whose
 //! machine is blocked in the kernel or has run past its slice. With all idle, it sleeps.
 //!
 //! A stopped thread may hold any lock, the allocator's included. So the monitor never allocates,
@@ -20,6 +20,9 @@ use crate::sys::clock::Time;
 use crate::sys::thread::{request_short_slices, spawn};
 
 const LONGEST_TICK: Duration = Duration::from_millis(1);
+/// While every processor computes and no timer or I/O is about to end that. Each look takes a CPU
+/// from one of them for some tens of microseconds.
+const CALM_TICK: Duration = Duration::from_millis(4);
 /// After a hand-off, since one blocking call tends to be followed by more.
 const SHORTEST_TICK: Duration = Duration::from_micros(20);
 /// Outside a burst, the monitor sleeps at least this many times as long as it has just worked.
@@ -69,6 +72,8 @@ struct Round {
     /// How soon the next round is needed.
     next: Duration,
     last_long_turn: Duration,
+    /// Whether every processor looked at so far is in the middle of a long computation.
+    is_calm: bool,
     has_handed_off: bool,
     has_interrupted: bool,
     has_found_standstill: bool,
@@ -126,7 +131,13 @@ impl Monitor {
         // Where it shares a CPU, the kernel makes a thread that is back before the others have had
         // their share wait for the next scheduler tick, several milliseconds away.
         let rest = (Time::now() - round.now) * REST_PER_WORK;
-        self.tick.min(round.next.max(rest)).max(SHORTEST_TICK)
+        let is_calm = round.is_calm
+            && self.tick == LONGEST_TICK
+            && !Netpoll::is_active()
+            && !scheduler.idle.has_processor()
+            && scheduler.outlook().next_timer > round.now + CALM_TICK;
+        let tick = if is_calm { CALM_TICK } else { self.tick };
+        tick.min(round.next.max(rest)).max(SHORTEST_TICK)
     }
 
     fn begin_round(&self) -> Round {
@@ -144,7 +155,8 @@ impl Monitor {
             in_burst: self.tick < 4 * SHORTEST_TICK,
             waiting,
             urgent,
-            next: LONGEST_TICK,
+            next: CALM_TICK,
+            is_calm: true,
             last_long_turn: self.last_long_turn,
             has_handed_off: false,
             has_interrupted: false,

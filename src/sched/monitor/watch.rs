@@ -57,6 +57,7 @@ impl Watch {
     pub fn look(&mut self, processor: &Shared, round: &mut Round) {
         let Some(machine) = processor.holder() else {
             self.last = None;
+            round.is_calm &= processor.index >= round.scheduler.idle.limit();
             return;
         };
         processor.pulse.attention.store(true, Relaxed);
@@ -76,6 +77,8 @@ impl Watch {
         self.share
             .pass_time(last.map_or(Duration::ZERO, |last| sample.time - last.time), is_long_turn);
 
+        let has_computed = sample.cpu.saturating_sub(self.turn.cpu_at_start) > URGENT_SLICE;
+        round.is_calm &= is_long_turn || has_computed;
         if !is_long_turn && round.scheduler.sidelines.long_runners() == 0 {
             self.share = Share::default();
         }
