@@ -28,6 +28,9 @@ pub struct RunLoop {
     mail_streak: u32,
     /// Whether `idle` counts this machine as spinning.
     spinning: bool,
+    /// Whether its last sleep was the listener's, and nobody called it. It then does not spin, which
+    /// for a server would be a cost on every request.
+    serves_io: bool,
 }
 
 impl RunLoop {
@@ -44,6 +47,7 @@ impl RunLoop {
             thief: Thief::new(machine.address() as u64),
             mail_streak: 0,
             spinning: false,
+            serves_io: false,
         };
         // A new machine starts out in the list of sleepers, whose second look wakes it if need be.
         if !this.sleep(Time::NEVER) {
@@ -172,7 +176,8 @@ impl RunLoop {
         if let Some(work) = processor.pick_widely() {
             return Search::Found(work);
         }
-        self.spinning = self.spinning || self.scheduler.idle.try_start_spinning();
+        self.spinning =
+            self.spinning || (!self.serves_io && self.scheduler.idle.try_start_spinning());
         if self.spinning { self.thief.search(processor, home) } else { Search::Nothing }
     }
 
@@ -217,10 +222,9 @@ impl RunLoop {
             Netpoll::listen(parker, alarm, &mut events)
         });
         self.inside.deliver_io(&events);
+        self.serves_io = has_listened && awakening == Awakening::Alarm;
         if doze_until == Time::NEVER {
-            // Spinning for the next request would keep a server's core busy at any load.
-            let is_for_io = has_listened && awakening == Awakening::Alarm;
-            self.thief.slept(if is_for_io { Duration::MAX } else { Time::now() - began });
+            self.thief.slept(if self.serves_io { Duration::MAX } else { Time::now() - began });
         }
         self.spinning = awakening != Awakening::Dismissed;
         self.spinning
