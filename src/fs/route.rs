@@ -3,8 +3,8 @@
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::{FileExt, FileTypeExt};
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use nix::errno::Errno;
 use nix::fcntl::OFlag;
@@ -15,13 +15,19 @@ use crate::poll::Operation;
 use crate::sched::netpoll;
 use crate::sys::descriptor;
 
+/// One sync is quicker on its caller's thread than on a ring's worker, but a crowd is not.
+const MOST_SYNCS_HANDED_OFF: usize = 16;
+
+/// How many are under way. Relaxed: a hint.
+static SYNCS: AtomicUsize = AtomicUsize::new(0);
+
 /// The way that a [`File`]'s reads, writes and syncs go to the kernel. See [`File::set_route`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Route {
     /// The best for each kind of call. Reads that the page cache can serve are made on the spot.
     /// Other reads, and direct writes, go through the ring. Other writes are handed off, and so are
-    /// syncs unless the program has asked for io_uring.
+    /// syncs, unless many are under way or the program has asked for io_uring.
     #[default]
     Auto,
     /// A blocking system call, as in [`blocking`](crate::blocking). Each call that waits takes a
@@ -134,12 +140,16 @@ impl File {
     #[track_caller]
     pub(super) fn sync(&self, with_metadata: bool) -> io::Result<()> {
         let operation = if with_metadata { Operation::SyncAll } else { Operation::SyncData };
+        let is_crowded = SYNCS.fetch_add(1, Relaxed) >= MOST_SYNCS_HANDED_OFF;
         // SAFETY: there is no buffer.
-        match unsafe { self.try_ring(operation, netpoll::prefers_rings()) } {
-            Some(result) => result.map(drop),
-            None if with_metadata => hand_off(|| self.inner.sync_all()),
-            None => hand_off(|| self.inner.sync_data()),
-        }
+        let result =
+            match unsafe { self.try_ring(operation, is_crowded || netpoll::prefers_rings()) } {
+                Some(result) => result.map(drop),
+                None if with_metadata => hand_off(|| self.inner.sync_all()),
+                None => hand_off(|| self.inner.sync_data()),
+            };
+        SYNCS.fetch_sub(1, Relaxed);
+        result
     }
 
     /// On any route: a request in a ring, or a blocked thread, would outlast the caller's context.

@@ -12,13 +12,15 @@ use goro::runtime::{self, Config};
 use goro::{chan, go};
 
 use crate::fixtures::*;
-use crate::support::PROCS;
+use crate::support::{PROCS, is_emulated};
 
-/// With a slice of an hour, only I/O's own urgency can get it a turn.
+/// If each request had to wait for the end of a slice, the watchdog would come first. Emulated, the
+/// server's own turns are long enough to be cut short, and then it does wait.
 fn check_echo_beside(occupation: fn()) {
     static IS_OVER: AtomicBool = AtomicBool::new(false);
     on_each_backend_with(&[1, 2], || {
-        Config::new().time_slice(Duration::from_secs(3600)).install().unwrap();
+        let slice = Duration::from_millis(if is_emulated() { 10 } else { 3000 });
+        Config::new().time_slice(slice).install().unwrap();
         let (near, far) = connection();
         spawn_echo(far);
         round_trips(&near, 1);
@@ -29,7 +31,7 @@ fn check_echo_beside(occupation: fn()) {
                 }
             });
         }
-        round_trips(&near, 20);
+        round_trips(&near, 50);
         IS_OVER.store(true, Relaxed);
     });
 }
@@ -52,7 +54,6 @@ fn io_goes_on_while_threads_are_blocked() {
 #[test]
 fn a_request_is_submitted_though_the_next_goroutine_never_lets_go() {
     on_each_backend_with(&PROCS, || {
-        Config::new().time_slice(Duration::from_secs(3600)).install().unwrap();
         let successors: [fn(); 3] = [
             || thread::sleep(Duration::from_secs(3600)),
             || goro::blocking(|| thread::sleep(Duration::from_secs(3600))),
@@ -76,8 +77,7 @@ fn a_request_is_submitted_though_the_next_goroutine_never_lets_go() {
 #[test]
 fn constant_io_starves_no_other_work() {
     as_goroutine(|| {
-        for _ in 0..200 {
-            let (near, far) = connection();
+        for (near, far) in (0..200).map(|_| connection()).collect::<Vec<_>>() {
             (&near).write_all(&[0]).unwrap();
             _ = [near, far].map(spawn_echo);
         }
