@@ -1,8 +1,9 @@
-//! Where a thread's thread-locals are, and looking at memory that may not be there.
+//! Where a thread's thread-locals and the code that uses them are, and looking at memory that
+//! may not be there.
 
 use std::ffi::{c_int, c_void};
 use std::ops::Range;
-use std::slice;
+use std::{iter, ptr, slice};
 
 use nix::errno::Errno;
 use nix::libc;
@@ -14,23 +15,34 @@ pub struct Block {
     pub is_rust: bool,
 }
 
-/// The calling thread's blocks. A library loaded with `dlopen` has one only once it has used it.
-pub fn blocks() -> Vec<Block> {
-    unsafe extern "C" fn visit(
+/// Calls `visit` for each loaded object, with its program headers and whether it is the program.
+fn for_each_object<F: FnMut(&libc::dl_phdr_info, &[libc::Elf64_Phdr], bool)>(mut visit: F) {
+    unsafe extern "C" fn call<F: FnMut(&libc::dl_phdr_info, &[libc::Elf64_Phdr], bool)>(
         info: *mut libc::dl_phdr_info,
         _: usize,
-        found: *mut c_void,
+        visit: *mut c_void,
     ) -> c_int {
-        // SAFETY: the loader describes one object, and `found` is the vector passed below.
-        let (info, found) = unsafe { (&*info, &mut *found.cast::<Vec<Block>>()) };
+        // SAFETY: the loader describes one object, and `visit` is the closure passed below.
+        let (info, visit) = unsafe { (&*info, &mut *visit.cast::<F>()) };
         // SAFETY: that is how many program headers there are.
         let headers = unsafe { slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()) };
+        // SAFETY: a name is a C string, and the program's own is empty.
+        let is_program = info.dlpi_name.is_null() || unsafe { *info.dlpi_name } == 0;
+        visit(info, headers, is_program);
+        0
+    }
+    // SAFETY: `call` expects this closure.
+    unsafe { libc::dl_iterate_phdr(Some(call::<F>), (&raw mut visit).cast()) };
+}
+
+/// The calling thread's blocks. A library loaded with `dlopen` has one only once it has used it.
+pub fn blocks() -> Vec<Block> {
+    let mut found = Vec::new();
+    for_each_object(|info, headers, is_program| {
         let our_code = (blocks as *const ()).addr() as u64;
         let holds_our_code = headers
             .iter()
             .any(|header| our_code.wrapping_sub(info.dlpi_addr + header.p_vaddr) < header.p_memsz);
-        // SAFETY: a name is a C string, and the program's own is empty.
-        let is_program = info.dlpi_name.is_null() || unsafe { *info.dlpi_name } == 0;
         let start = info.dlpi_tls_data.expose_provenance();
         if let Some(header) =
             headers.iter().find(|header| header.p_type == libc::PT_TLS && start != 0)
@@ -38,12 +50,37 @@ pub fn blocks() -> Vec<Block> {
             let range = start..start + header.p_memsz as usize;
             found.push(Block { range, is_rust: is_program || holds_our_code });
         }
-        0
-    }
-    let mut found: Vec<Block> = Vec::new();
-    // SAFETY: `visit` expects this vector.
-    unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut found).cast()) };
+    });
     found
+}
+
+/// The machine code of the program itself, without its shared libraries.
+pub fn program_code() -> Vec<&'static [u8]> {
+    let mut found = Vec::new();
+    for_each_object(|info, headers, is_program| {
+        for header in headers {
+            let is_code =
+                header.p_type == libc::PT_LOAD && header.p_flags == libc::PF_R | libc::PF_X;
+            if is_program && is_code {
+                let start =
+                    ptr::with_exposed_provenance((info.dlpi_addr + header.p_vaddr) as usize);
+                // SAFETY: the segment is readable, is not writable, and is never unloaded.
+                found.push(unsafe { slice::from_raw_parts(start, header.p_memsz as usize) });
+            }
+        }
+    });
+    found
+}
+
+/// Where `byte` occurs in `code`. The C library's search is fast in unoptimised builds too.
+pub fn positions(byte: u8, code: &[u8]) -> impl Iterator<Item = usize> {
+    let find_from = move |start: usize| {
+        let rest = &code[start..];
+        // SAFETY: it reads only the slice.
+        let found = unsafe { libc::memchr(rest.as_ptr().cast(), byte.into(), rest.len()) };
+        (!found.is_null()).then(|| found.addr() - code.as_ptr().addr())
+    };
+    iter::successors(find_from(0), move |at| find_from(at + 1))
 }
 
 /// The address from which compiled code finds the calling thread's blocks.

@@ -8,6 +8,7 @@ mod fixtures;
 mod balance;
 mod borrows;
 mod clones;
+mod flags;
 mod goroutine_locals;
 mod mere_use;
 mod progress;

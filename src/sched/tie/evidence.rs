@@ -5,14 +5,16 @@
 //! | A word on its stack points into the thread's thread-locals | Hoisted addresses; borrows | That goroutine |
 //! | A word on its stack points at a cell that a thread-local points at | Borrows through a `Box` or `Rc` | That goroutine |
 //! | A thread-local points at an `Rc` that has clones out | `rand::rng()`, wherever it is kept | All who may hold one |
+//! | A thread-local looks like the flag of a borrowed `RefCell` | Borrows that keep no address | All who may hold one |
 //! | The thread owns the lock of stdout or stderr | `stdout().lock()` | All who may hold it |
 //!
-//! The last two are *loans*. All four can be false alarms. Any thread may look, also while the owner
+//! The last three are *loans*. All five can be false alarms. Any thread may look, also while the owner
 //! is running: whatever a parked goroutine holds stays as it is.
 
 use std::ops::Range;
 use std::thread;
 
+use super::counts;
 use super::stdio::{LockImages, ThreadNumber};
 use crate::sys::tls::{self, holds, peek};
 
@@ -27,6 +29,12 @@ const ADDRESSES: Range<usize> = 1 << 16..1 << 48;
 const MOST_STRIKES: u8 = 16;
 /// More owners than this, with no goroutine to blame, are not told from clones that are out.
 const MOST_OWNERS: u32 = 64;
+/// Elsewhere a borrower keeps an address, so a flag could only add false alarms.
+const SEES_FLAGS: bool = cfg!(target_arch = "x86_64");
+/// A `RefCell`'s flag while it is borrowed mutably.
+const WRITING: usize = usize::MAX;
+/// Its flag while it is shared. No program has more borrows than this.
+const READING: Range<usize> = 1..1 << 32;
 /// A count can only be guessed at, so it is lost track of if it moves further between two audits.
 const COUNT_STEPS: [i32; 9] = [0, 1, -1, 2, -2, 3, -3, 4, -4];
 
@@ -48,6 +56,10 @@ pub struct ThreadState {
     pointing: Vec<usize>,
     /// Covers all that those point at.
     pointees: Range<usize>,
+    /// How many slots look like the flag of a borrowed `RefCell`.
+    borrowed: usize,
+    /// One of those has changed since the last audit.
+    have_borrows_changed: bool,
     number: ThreadNumber,
     /// At the last audit.
     held_locks: Option<LockImages>,
@@ -59,6 +71,9 @@ struct Slot {
     /// What it held when last looked at, at first what the thread started with.
     value: usize,
     is_pointer: bool,
+    /// The program decrements it as it would a count of shared borrows.
+    is_count: bool,
+    is_borrowed: bool,
     /// If it points at what looks like an `Rc`, the strong count with no clones out.
     owners: Option<u32>,
     /// The strong count at the last audit that found it out.
@@ -77,19 +92,25 @@ impl ThreadState {
         let rust_words = blocks.iter().filter(|block| block.is_rust).flat_map(|block| {
             (block.range.start.next_multiple_of(WORD)..block.range.end & !(WORD - 1)).step_by(WORD)
         });
+        let (pointer, counts) = (tls::thread_pointer(), counts::offsets());
+        let is_count = |address: usize| {
+            i32::try_from(address.wrapping_sub(pointer).cast_signed())
+                .is_ok_and(|offset| counts.binary_search(&offset).is_ok())
+        };
         let slots = rust_words
             .map(|address| Slot {
                 address,
                 // SAFETY: the word is in one of this thread's blocks.
                 value: unsafe { peek(address) },
                 is_pointer: false,
+                is_count: is_count(address),
+                is_borrowed: false,
                 owners: None,
                 count: 0,
                 is_count_stale: false,
                 strikes: 0,
             })
             .collect();
-        let pointer = tls::thread_pointer();
         let mut ranges: Vec<_> = blocks.into_iter().map(|block| block.range).collect();
         ranges.push(pointer..pointer + 1);
         ranges.sort_by_key(|range| range.start);
@@ -100,7 +121,17 @@ impl ThreadState {
             }
             is_close
         });
-        Self { ranges, own, slots, pointing: Vec::new(), pointees: 0..0, number, held_locks: None }
+        Self {
+            ranges,
+            own,
+            slots,
+            pointing: Vec::new(),
+            pointees: 0..0,
+            borrowed: 0,
+            have_borrows_changed: false,
+            number,
+            held_locks: None,
+        }
     }
 
     /// Catches up with what the thread-locals hold now. Call it before the methods below.
@@ -114,7 +145,11 @@ impl ThreadState {
             // SAFETY: the word is in one of the thread's blocks.
             let value = unsafe { peek(slot.address) };
             if value != slot.value {
+                let was_borrowed = slot.is_borrowed;
                 has_changed |= slot.update(value);
+                self.borrowed =
+                    self.borrowed + usize::from(slot.is_borrowed) - usize::from(was_borrowed);
+                self.have_borrows_changed |= was_borrowed || slot.is_borrowed;
             }
         }
         if has_changed {
@@ -149,7 +184,9 @@ impl ThreadState {
 
     /// Whether something of the thread's is held by somebody, we cannot tell whom.
     pub fn has_lent(&self) -> bool {
-        self.number.owns_standard_stream() || self.pointers().any(Slot::has_clones_out)
+        self.borrowed > 0
+            || self.number.owns_standard_stream()
+            || self.pointers().any(Slot::has_clones_out)
     }
 
     /// For the thread itself, between two turns.
@@ -161,12 +198,22 @@ impl ThreadState {
             _ => Loans::Changed,
         };
         self.held_locks = held_locks;
-        self.pointing.iter().map(|&index| self.slots[index].audit()).fold(of_locks, Loans::max)
+        let of_cells = match (self.borrowed, std::mem::take(&mut self.have_borrows_changed)) {
+            (0, _) => Loans::None,
+            (_, false) => Loans::Same,
+            (_, true) => Loans::Changed,
+        };
+        let of_clones = self.pointing.iter().map(|&index| self.slots[index].audit());
+        of_clones.fold(of_locks.max(of_cells), Loans::max)
     }
 
     /// Call when no goroutine can be holding anything of the thread's. The clones that are out
     /// then have other owners, such as a global registry, and are not blamed on goroutines again.
+    /// What looks like a borrow is none, until it changes.
     pub fn acquit(&mut self) {
+        if std::mem::take(&mut self.borrowed) > 0 {
+            self.slots.iter_mut().for_each(|slot| slot.is_borrowed = false);
+        }
         for &index in &self.pointing {
             let slot = &mut self.slots[index];
             if let Some(owners) = &mut slot.owners {
@@ -221,6 +268,8 @@ impl Slot {
     #[cold]
     fn update(&mut self, value: usize) -> bool {
         self.value = value;
+        self.is_borrowed =
+            SEES_FLAGS && (value == WRITING || (self.is_count && READING.contains(&value)));
         let is_pointer =
             self.strikes < MOST_STRIKES && ADDRESSES.contains(&value) && value.is_multiple_of(WORD);
         self.owners = (is_pointer && looks_like_rc(value)).then_some(1);

@@ -17,6 +17,7 @@
 //! spare them, the thread audits its loans before and after the turn of a free *visitor*. Only one
 //! that trades very quick turns with the thread's own is *adopted*: tied unaudited, for speed.
 
+mod counts;
 mod evidence;
 mod home;
 mod stdio;
