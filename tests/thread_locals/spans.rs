@@ -71,7 +71,7 @@ fn events_are_printed_in_the_span_of_their_instrumented_function() {
     }
     on_each_procs(|| {
         let format = tracing_subscriber::fmt().without_time().with_level(false).with_target(false);
-        set_global_default(format.with_writer(|| Output).finish()).unwrap();
+        set_global_default(format.with_ansi(false).with_writer(|| Output).finish()).unwrap();
         in_a_crowd(CROWD, request);
         let output = String::from_utf8(OUTPUT.lock().unwrap().clone()).unwrap();
         assert_eq!(output.lines().count(), CROWD);
