@@ -95,7 +95,11 @@ impl RunLoop {
                 Search::Found(Work::HandOver(thread)) => {
                     // First, because the thread may well take our CPU.
                     self.stop_spinning();
-                    thread.resume(self.inside.vacate());
+                    let processor = self.inside.vacate();
+                    if let Some(processor) = processor.as_ref().filter(|_| thread.is_on_standby()) {
+                        processor.shared.free_cpu();
+                    }
+                    thread.resume(processor);
                     Time::NEVER
                 }
                 _ if home.has_mail() => continue,
@@ -136,19 +140,25 @@ impl RunLoop {
         // SAFETY: we give back our right to run it.
         processor.put_next(unsafe { Runnable::new(goroutine) });
         self.stand_aside(|| machine.is_closed_to(true, true));
-        if machine.home.has_mail() && self.scheduler.outlook().shared_work {
+        let has_had_turn = self.inside.processor().is_some();
+        if !has_had_turn && machine.home.has_mail() && self.scheduler.outlook().shared_work {
             // Taking the processor straight back could keep that goroutine waiting for ever.
             self.inside.wait_in_line(Line::Returning);
         }
     }
 
     /// Sleeps while `condition` holds, or until there is mail. Nobody wakes it for other work.
+    /// Mail may come with a processor.
     fn stand_aside(&mut self, condition: impl Fn() -> bool) {
-        let home = &self.inside.machine().home;
+        let machine = self.inside.machine();
+        let home = &machine.home;
         self.inside.release();
         self.stop_spinning();
-        while condition() && !home.has_mail() {
-            home.doorbell.park();
+        let has_no_reason_to_wake = || condition() && !home.has_mail();
+        if let Some(processor) =
+            home.standby.wait(machine.thread(), &home.doorbell, has_no_reason_to_wake)
+        {
+            self.inside.install(processor);
         }
     }
 
@@ -161,6 +171,8 @@ impl RunLoop {
         let is_needed = || !machine.home.is_empty() || machine.has_transfers();
         machine.hold_back(is_needed());
         self.stand_aside(|| machine.home.is_held_back() && is_needed());
+        // Mail may have brought one.
+        self.inside.release();
         machine.hold_back(false);
         !is_needed()
     }

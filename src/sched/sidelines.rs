@@ -7,9 +7,9 @@
 //! The lists of threads never allocate, since signal handlers and the monitor use them.
 
 use std::cell::Cell;
-use std::ptr::NonNull;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::ptr::{self, NonNull};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize};
 
 use crossbeam_queue::SegQueue;
 
@@ -39,6 +39,55 @@ struct Seat {
     processor: Cell<Option<Box<Processor>>>,
     /// Its turn comes when this many switched-out long runners have had theirs.
     due: u64,
+    /// Where the thread sleeps instead, if somebody else has put it in line.
+    doorbell: Option<&'static Parker>,
+}
+
+impl Seat {
+    fn new(thread: ThreadId, due: u64, doorbell: Option<&'static Parker>) -> Node<Self> {
+        let (placement, processor) = (Cell::new(None), Cell::new(None));
+        Node::new(Self { parker: Parker::default(), thread, placement, processor, due, doorbell })
+    }
+
+    fn wait(&self) -> Option<Box<Processor>> {
+        self.parker.park();
+        if self.placement.take().is_some() {
+            // Waking may have pushed aside those who woke us, just short of their own sleep. Left
+            // waiting, they would build up a claim to the CPU that later keeps the monitor off it.
+            std::thread::yield_now();
+        }
+        self.processor.take()
+    }
+}
+
+/// Lets others put a sleeping thread in line. Woken to do that itself, it would often queue behind
+/// a busy CPU, unseen, while another processor runs dry.
+#[derive(Default)]
+pub struct Standby(AtomicPtr<Node<Seat>>);
+
+impl Standby {
+    /// Sleeps on `doorbell` while `condition` holds. If the thread is claimed meanwhile, it sleeps
+    /// until it is resumed, and returns the processor.
+    pub fn wait(
+        &self,
+        thread: ThreadId,
+        doorbell: &'static Parker,
+        condition: impl Fn() -> bool,
+    ) -> Option<Box<Processor>> {
+        let seat = Seat::new(thread, 0, Some(doorbell));
+        // Release pairs with `claim`.
+        self.0.store(ptr::from_ref(&seat).cast_mut(), Release);
+        // Relaxed: whoever resumes us rings afterwards.
+        while condition() && !self.0.load(Relaxed).is_null() {
+            doorbell.park();
+        }
+        if self.0.swap(ptr::null_mut(), Relaxed).is_null() { seat.wait() } else { None }
+    }
+
+    /// The thread, if it is on standby and nobody else has claimed it.
+    pub fn claim(&self) -> Option<WaitingThread> {
+        NonNull::new(self.0.swap(ptr::null_mut(), Acquire)).map(WaitingThread)
+    }
 }
 
 /// A thread that has been taken off its line, and waits to be resumed.
@@ -46,6 +95,11 @@ struct Seat {
 pub struct WaitingThread(NonNull<Node<Seat>>);
 
 impl WaitingThread {
+    pub fn is_on_standby(&self) -> bool {
+        // SAFETY: the seat is ours until its thread has the token.
+        unsafe { self.0.as_ref() }.doorbell.is_some()
+    }
+
     /// Lets the thread go on, with a processor or without.
     pub fn resume(self, processor: Option<Box<Processor>>) {
         // SAFETY: the seat is ours from when it left the line until its thread has the token.
@@ -55,8 +109,10 @@ impl WaitingThread {
         let cpu = processor.as_ref().and_then(|processor| processor.shared.take_freed_cpu());
         seat.placement.set(cpu.and_then(|cpu| Placement::new(seat.thread, cpu)));
         seat.processor.set(processor);
+        let doorbell = seat.doorbell;
         // SAFETY: as above.
         unsafe { Parker::unpark_raw(&raw const seat.parker) };
+        doorbell.inspect(|doorbell| doorbell.unpark());
     }
 }
 
@@ -72,6 +128,13 @@ type Seats = List<Seat>;
 impl Threads {
     fn len(&self) -> usize {
         self.count.load(Relaxed)
+    }
+
+    fn push(&self, thread: WaitingThread) {
+        let mut seats = self.seats.lock();
+        // SAFETY: the thread stays until whoever takes the seat off the line has resumed it.
+        unsafe { seats.push_back(thread.0.as_ref()) };
+        self.count.fetch_add(1, Relaxed);
     }
 
     fn pop_if(&self, is_due: impl FnOnce(&Seat) -> bool) -> Option<WaitingThread> {
@@ -105,31 +168,14 @@ impl Sidelines {
     ) -> Option<Box<Processor>> {
         let ahead = self.switched_out.len().min(MOST_AHEAD_OF_A_THREAD) as u64;
         let due = self.resumed.load(Relaxed) + ahead;
-        let seat = Node::new(Seat {
-            parker: Parker::default(),
-            thread,
-            placement: Cell::new(None),
-            processor: Cell::new(None),
-            due,
-        });
+        let seat = Seat::new(thread, due, None);
         let threads = match line {
             Line::Returning => &self.returning,
             Line::Stopped => &self.stopped,
         };
-        {
-            let mut seats = threads.seats.lock();
-            // SAFETY: we stay until whoever takes the seat off the line has resumed us.
-            unsafe { seats.push_back(&seat) };
-            threads.count.fetch_add(1, Relaxed);
-        }
+        threads.push(WaitingThread(NonNull::from(&seat)));
         announce();
-        seat.parker.park();
-        if seat.placement.take().is_some() {
-            // Waking may have pushed aside those who woke us, just short of their own sleep. Left
-            // waiting, they would build up a claim to the CPU that later keeps the monitor off it.
-            std::thread::yield_now();
-        }
-        seat.processor.take()
+        seat.wait()
     }
 
     pub fn push_long_runner(&self, goroutine: Runnable) {
@@ -148,6 +194,10 @@ impl Sidelines {
             return Some(Work::Run(goroutine));
         }
         self.pop_stopped().map(Work::HandOver)
+    }
+
+    pub fn push_returning(&self, thread: WaitingThread) {
+        self.returning.push(thread);
     }
 
     pub fn pop_returning(&self) -> Option<WaitingThread> {

@@ -16,6 +16,7 @@ use crate::base::parker::Parker;
 use crate::base::spin::SpinLock;
 use crate::sched::goroutine::{GoroutineRef, Runnable};
 use crate::sched::machine::Machine;
+use crate::sched::sidelines::{Standby, WaitingThread};
 use crate::sched::{Scheduler, enter};
 use crate::sys::clock::Time;
 
@@ -84,6 +85,7 @@ pub struct Home {
     occupant: SpinLock<Option<(u64, &'static Location<'static>)>>,
     /// Where the machine sleeps when it is not to be woken for other work.
     pub doorbell: Parker,
+    pub standby: Standby,
 }
 
 /// Turns of free goroutines on a thread that has loans out. Only that thread uses this.
@@ -308,6 +310,9 @@ impl Machine {
         drop(inbox);
         if !had_mail {
             self.scheduler.janitor.schedule();
+            if let Some(thread) = self.home.standby.claim() {
+                return self.scheduler.find_processor_for(thread);
+            }
             self.home.doorbell.unpark();
             self.scheduler.idle.call(&self.bed);
         }
@@ -344,6 +349,17 @@ impl Scheduler {
     pub fn tied_goroutines(&self) -> usize {
         let _entered = enter();
         self.threads.machines().map(|machine| machine.home.tied()).sum()
+    }
+
+    /// Resumes a thread that has mail on an idle processor, or else puts it in line.
+    fn find_processor_for(&self, thread: WaitingThread) {
+        // That work may be a goroutine that this very thread has refused, and would again.
+        let may_go_first = self.idle.has_processor() && !self.outlook().shared_work;
+        if may_go_first && let Some(processor) = self.idle.acquire(None) {
+            return thread.resume(Some(processor));
+        }
+        self.sidelines.push_returning(thread);
+        self.idle.notify_shared();
     }
 
     /// Calls a thread that is waiting to retire back to work. Returns whether there was one.
