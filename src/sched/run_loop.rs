@@ -236,7 +236,9 @@ impl RunLoop {
         self.inside.deliver_io(&events);
         self.serves_io = has_listened && awakening == Awakening::Alarm;
         if doze_until == Time::NEVER {
-            self.thief.slept(if self.serves_io { Duration::MAX } else { Time::now() - began });
+            // Spinning for the next timer or request would keep a core busy at any load.
+            let is_alarm = awakening == Awakening::Alarm;
+            self.thief.slept(if is_alarm { Duration::MAX } else { Time::now() - began });
         }
         self.spinning = awakening != Awakening::Dismissed;
         self.spinning
