@@ -1,6 +1,5 @@
 //! Preemption and the thread-local guard, with jemalloc.
 
-
 #[path = "../preempt/allocator.rs"]
 mod allocator;
 #[path = "../thread_locals/fixtures.rs"]
