@@ -95,11 +95,7 @@ impl RunLoop {
                 Search::Found(Work::HandOver(thread)) => {
                     // First, because the thread may well take our CPU.
                     self.stop_spinning();
-                    let processor = self.inside.vacate();
-                    if let Some(processor) = processor.as_ref().filter(|_| thread.is_on_standby()) {
-                        processor.shared.free_cpu();
-                    }
-                    thread.resume(processor);
+                    thread.resume(self.inside.vacate());
                     Time::NEVER
                 }
                 _ if home.has_mail() => continue,

@@ -95,11 +95,6 @@ impl Standby {
 pub struct WaitingThread(NonNull<Node<Seat>>);
 
 impl WaitingThread {
-    pub fn is_on_standby(&self) -> bool {
-        // SAFETY: the seat is ours until its thread has the token.
-        unsafe { self.0.as_ref() }.doorbell.is_some()
-    }
-
     /// Lets the thread go on, with a processor or without.
     pub fn resume(self, processor: Option<Box<Processor>>) {
         // SAFETY: the seat is ours from when it left the line until its thread has the token.
