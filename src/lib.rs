@@ -16,7 +16,8 @@
 //! assert_eq!(receiver.iter().sum::<u64>(), 49_995_000);
 //! ```
 //!
-//! The runtime starts on first use, and every call works from plain threads too.
+//! The runtime starts on first use, and every call works from plain threads too. A goroutine may
+//! change threads whenever it waits: read [`thread_locals`] for what that means.
 
 #[cfg(any(doc, doctest))]
 #[doc = include_str!("../docs/thread-locals.md")]

@@ -21,6 +21,8 @@ const MOST_PATIENCE: Duration = Duration::from_micros(64);
 /// Stolen work that ends sooner than this was not worth moving, and neither was work that ran
 /// into another core at a lock more often.
 const WORTHWHILE: Duration = Duration::from_micros(2);
+/// What each further goroutine of the loot adds to that.
+const MOVE: Duration = Duration::from_nanos(600);
 const SHORTEST_DOZE: Duration = Duration::from_micros(25);
 const LONGEST_DOZE: Duration = Duration::from_micros(400);
 
@@ -35,7 +37,7 @@ pub enum Search {
 pub struct Thief {
     random: u64,
     patience: Duration,
-    /// When, and the thread's count of collisions then.
+    /// When the loot will have paid for its move, and the thread's count of collisions at the theft.
     last_theft: Option<(Time, u32)>,
     poor_thefts: u32,
     doze: Duration,
@@ -65,7 +67,8 @@ impl Thief {
             let mut candidate = None;
             for victim in scheduler.processors_from(self.next_random()) {
                 if let Some(work) = Self::rob(processor, victim, watched) {
-                    self.last_theft = Some((Time::now(), collisions()));
+                    let moves = MOVE * processor.shared.queue.len() as u32;
+                    self.last_theft = Some((Time::after(WORTHWHILE + moves), collisions()));
                     return Search::Found(work);
                 }
                 if victim.queue.has_next() {
@@ -118,8 +121,8 @@ impl Thief {
     }
 
     fn has_stolen_in_vain(&mut self, now: Time) -> bool {
-        let Some((theft, collided)) = self.last_theft.take() else { return false };
-        if now - theft >= WORTHWHILE * collisions().wrapping_sub(collided).saturating_add(1) {
+        let Some((paid, collided)) = self.last_theft.take() else { return false };
+        if now >= paid + WORTHWHILE * collisions().wrapping_sub(collided) {
             self.poor_thefts = 0;
             self.doze = SHORTEST_DOZE;
         } else {
