@@ -93,6 +93,19 @@ fn a_cache_sends_other_classes_to_their_own_pools() {
 }
 
 #[test]
+fn every_stack_from_a_cache_is_guarded_once_active() {
+    let _exclusive = exclusively();
+    let mut cache = StackCache::new(SizeClass::for_limit(DEFAULT_LIMIT).unwrap());
+    let mut stacks: Vec<_> = (0..300).map(|_| cache.take().unwrap()).collect();
+    for stack in &mut stacks {
+        stack.activate();
+        assert!(is_guarded(stack) && !faults(stack.range().start));
+        stack.deactivate();
+    }
+    stacks.into_iter().for_each(|stack| cache.give(stack));
+}
+
+#[test]
 fn eviction_bounds_the_mappings_and_spares_active_stacks() {
     const ACTIVE: usize = 10_000;
     let _exclusive = exclusively();
@@ -128,9 +141,9 @@ fn active_stacks_stay_guarded_while_other_threads_evict_and_trim() {
     pinned.iter_mut().for_each(activate_without_markers);
     with_watchdog(|| {
         let work = || {
-            let mut cache = StackCache::new(SizeClass::for_limit(DEFAULT_LIMIT).unwrap());
             for _ in 0..40 {
-                let mut stacks: Vec<_> = (0..5).map(|_| cache.take().unwrap()).collect();
+                // Not from a cache, which would give them markers ahead of time.
+                let mut stacks: Vec<_> = (0..5).map(|_| new_stack(DEFAULT_LIMIT)).collect();
                 for turn in 0..25 {
                     let stack = &mut stacks[turn % 5];
                     activate_without_markers(stack);
@@ -138,8 +151,7 @@ fn active_stacks_stay_guarded_while_other_threads_evict_and_trim() {
                     assert!(is_guarded(stack));
                     stack.deactivate();
                 }
-                stacks.into_iter().for_each(|stack| cache.give(stack));
-                cache.flush();
+                stacks.into_iter().for_each(Stack::free);
             }
         };
         let done = AtomicBool::new(false);
