@@ -27,7 +27,14 @@ impl Placement {
 
 impl Drop for Placement {
     fn drop(&mut self) {
-        // It fails only if none of those CPUs is left, and then the kernel has chosen others.
-        _ = sched_setaffinity(self.thread, &self.allowed);
+        // The kernel remembers a request, and would hold the thread to it even if its cpuset grew.
+        // So ask for all CPUs, and for fewer only if the thread had been restricted further.
+        let mut all = CpuSet::new();
+        (0..CpuSet::count()).for_each(|cpu| _ = all.set(cpu));
+        _ = sched_setaffinity(self.thread, &all);
+        if sched_getaffinity(self.thread) != Ok(self.allowed) {
+            // It fails only if none of those CPUs is left.
+            _ = sched_setaffinity(self.thread, &self.allowed);
+        }
     }
 }
