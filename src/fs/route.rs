@@ -3,11 +3,13 @@
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::{FileExt, FileTypeExt};
+use std::sync::LazyLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use nix::errno::Errno;
 use nix::fcntl::OFlag;
+use nix::sys::utsname::uname;
 
 use super::{File, hand_off};
 use crate::io::{Bounds, Unflagged};
@@ -21,20 +23,26 @@ const MOST_SYNCS_HANDED_OFF: usize = 16;
 /// How many are under way. Relaxed: a hint.
 static SYNCS: AtomicUsize = AtomicUsize::new(0);
 
+/// Linux 5.9 and 5.10 may end a read that must not wait with a false end of file.
+static CAN_TRY_READS: LazyLock<bool> = LazyLock::new(|| {
+    let release = uname().map(|kernel| kernel.release().to_string_lossy().into_owned());
+    release.is_ok_and(|release| !release.starts_with("5.9.") && !release.starts_with("5.10."))
+});
+
 /// The way that a [`File`]'s reads, writes and syncs go to the kernel. See [`File::set_route`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Route {
     /// The best for each kind of call. Reads that the page cache can serve are made on the spot.
-    /// Other reads, and direct writes, go through the ring. Other writes are handed off, and so are
-    /// syncs, unless many are under way or the program has asked for io_uring.
+    /// Other reads, and direct writes, go through the ring if they name an offset. The rest is
+    /// handed off, and so are syncs, unless many are under way or the program has asked for io_uring.
     #[default]
     Auto,
     /// A blocking system call, as in [`blocking`](crate::blocking). Each call that waits takes a
     /// thread.
     HandOff,
     /// The processor's io_uring. A caller that has none, under epoll or on a thread of its own, hands
-    /// off instead.
+    /// off instead, and so does a call at the file's own position.
     Ring,
 }
 
@@ -59,7 +67,7 @@ impl Traits {
         let stream = (is_stream && !flags.contains(OFlag::O_NONBLOCK))
             .then(|| file.as_fd().try_clone_to_owned().ok().map(Unflagged::new));
         Self {
-            has_cache: (is_stored && !flags.contains(OFlag::O_DIRECT)).into(),
+            has_cache: (is_stored && !flags.contains(OFlag::O_DIRECT) && *CAN_TRY_READS).into(),
             is_direct: is_stored && flags.contains(OFlag::O_DIRECT),
             stream: stream.flatten(),
             first_length: metadata.map_or(0, |metadata| metadata.len()),
@@ -171,9 +179,10 @@ impl File {
         if self.route == Route::HandOff || (self.route == Route::Auto && !is_better_in_ring) {
             return None;
         }
-        // A ring takes the highest offset to mean the file's position, where `pread` refuses it.
-        if let Operation::Read { offset: Some(u64::MAX), .. }
-        | Operation::Write { offset: Some(u64::MAX), .. } = operation
+        // A ring neither locks the file's position nor, in direct I/O, moves it. And it takes the
+        // highest offset to mean that position, where `pread` refuses it.
+        if let Operation::Read { offset: None | Some(u64::MAX), .. }
+        | Operation::Write { offset: None | Some(u64::MAX), .. } = operation
         {
             return None;
         }

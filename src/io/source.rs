@@ -3,7 +3,7 @@
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64};
 use std::time::Duration;
 
 use nix::errno::Errno;
@@ -31,6 +31,8 @@ pub struct Source<T: AsFd> {
     is_nonblocking: AtomicBool,
     /// The count of edges before the last read, if that took all there was.
     drained_at: AtomicU64,
+    /// An error number that cut a write short, or 0. The kernel reports it only once.
+    unreported: AtomicI32,
 }
 
 struct Watched {
@@ -48,6 +50,7 @@ impl<T: AsFd> Source<T> {
             timeouts: Default::default(),
             is_nonblocking: AtomicBool::new(false),
             drained_at: AtomicU64::new(NOT_DRAINED),
+            unreported: AtomicI32::new(0),
         }
     }
 
@@ -144,7 +147,34 @@ impl<T: AsFd> Source<T> {
         });
         let is_short = result.as_ref().is_ok_and(|count| (1..room).contains(count));
         self.drained_at.store(if is_short { seen.into() } else { NOT_DRAINED }, Relaxed);
-        result
+        match result {
+            Ok(0) if room > 0 => self.take_unreported().map_or(Ok(0), Err),
+            result => result,
+        }
+    }
+
+    /// As [`perform`](Self::perform). After a shutdown the kernel gives a receive that may block
+    /// `nothing`, but tells one that may not, such as ours, to try again.
+    #[track_caller]
+    pub fn receive_datagram<R>(
+        &self,
+        mut receive: impl FnMut(&T) -> io::Result<R>,
+        nothing: impl Fn() -> io::Result<R>,
+    ) -> io::Result<R> {
+        let would_block = |result: &io::Result<R>| {
+            result.as_ref().is_err_and(|error| error.kind() == ErrorKind::WouldBlock)
+        };
+        self.perform(Direction::Read, |inner| {
+            let result = receive(inner);
+            if !would_block(&result)
+                || self.is_nonblocking()
+                || !poll::is_shut_for_reading(inner.as_fd())
+            {
+                return result;
+            }
+            // One may have come just before the shutdown.
+            Some(receive(inner)).filter(|last| !would_block(last)).unwrap_or_else(&nothing)
+        })
     }
 
     /// Writes all of `bytes`, as a blocking descriptor does, or as many as went before an error.
@@ -165,7 +195,22 @@ impl<T: AsFd> Source<T> {
                 }
             }
         });
-        if written > 0 { Ok(written) } else { result }
+        match result {
+            Err(error) if written > 0 => {
+                if matches!(error.kind(), ErrorKind::ConnectionReset | ErrorKind::TimedOut) {
+                    self.unreported.store(error.raw_os_error().unwrap_or(0), Relaxed);
+                }
+                Ok(written)
+            }
+            Err(error) => Err(self.take_unreported().unwrap_or(error)),
+            complete => complete,
+        }
+    }
+
+    fn take_unreported(&self) -> Option<io::Error> {
+        Some(self.unreported.swap(0, Relaxed))
+            .filter(|&errno| errno != 0)
+            .map(io::Error::from_raw_os_error)
     }
 
     /// As [`perform`](Self::perform), for a call that waits for room in another socket. The kernel

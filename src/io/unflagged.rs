@@ -3,7 +3,9 @@
 use std::io;
 use std::os::fd::AsFd;
 
+use nix::fcntl::OFlag;
 use nix::libc::PIPE_BUF;
+use nix::sys::termios::{LocalFlags, SpecialCharacterIndices, tcgetattr};
 use nix::unistd;
 
 use super::Bounds;
@@ -24,7 +26,10 @@ impl<T: AsFd> Unflagged<T> {
     pub fn read(&self, buffer: &mut [u8]) -> io::Result<usize> {
         self.0.perform(Direction::Read, |fd| {
             if !buffer.is_empty() {
-                require_ready(fd, Direction::Read)?;
+                require_ready(fd, Direction::Read).or_else(|unready| {
+                    let returns_anyway = is_opened(fd, OFlag::O_WRONLY) || is_timed_terminal(fd);
+                    if returns_anyway { Ok(()) } else { Err(unready) }
+                })?;
             }
             Ok(sched::blocking(|| unistd::read(fd, buffer))?)
         })
@@ -36,10 +41,25 @@ impl<T: AsFd> Unflagged<T> {
         // Readiness promises room for only so much, and a write that blocks cannot be ended.
         let most = bounds.context().map_or(bytes.len(), |_| bytes.len().min(PIPE_BUF));
         self.0.perform_within(&mut bounds, Direction::Write, |fd| {
-            require_ready(fd, Direction::Write)?;
+            require_ready(fd, Direction::Write).or_else(|unready| {
+                if is_opened(fd, OFlag::O_RDONLY) { Ok(()) } else { Err(unready) }
+            })?;
             sched::blocking(|| {
                 descriptor::without_sigpipe(|| Ok(unistd::write(fd, &bytes[..most])?))
             })
         })
     }
+}
+
+/// A call in the other direction fails at once, though the descriptor never becomes ready for it.
+fn is_opened(fd: &impl AsFd, mode: OFlag) -> bool {
+    descriptor::flags(fd.as_fd()).is_ok_and(|flags| flags & OFlag::O_ACCMODE == mode)
+}
+
+/// Whether it is a terminal whose reads end by themselves, with nothing, and without being ready.
+fn is_timed_terminal(fd: &impl AsFd) -> bool {
+    tcgetattr(fd).is_ok_and(|settings| {
+        !settings.local_flags.contains(LocalFlags::ICANON)
+            && settings.control_chars[SpecialCharacterIndices::VMIN as usize] == 0
+    })
 }

@@ -226,13 +226,14 @@ impl UnixDatagram {
     /// Waits for a datagram, and returns its length and its sender. What does not fit is lost.
     #[track_caller]
     pub fn recv_from(&self, buffer: &mut [u8]) -> io::Result<(usize, SocketAddr)> {
-        self.0.perform(Direction::Read, |socket| socket.recv_from(buffer))
+        let nothing = || Ok((0, SocketAddr::from_pathname("")?));
+        self.0.receive_datagram(|socket| socket.recv_from(buffer), nothing)
     }
 
     /// As [`recv_from`](Self::recv_from), without the sender.
     #[track_caller]
     pub fn recv(&self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.perform(Direction::Read, |socket| socket.recv(buffer))
+        self.0.receive_datagram(|socket| socket.recv(buffer), || Ok(0))
     }
 
     timeout_methods!();

@@ -42,6 +42,12 @@ pub fn is_ready(fd: BorrowedFd<'_>, direction: Direction) -> bool {
     is_ready
 }
 
+/// Whether a socket has been shut down for reading.
+pub fn is_shut_for_reading(fd: BorrowedFd<'_>) -> bool {
+    let mut fds = [PollFd::new(fd, PollFlags::from_bits_retain(nix::libc::POLLRDHUP))];
+    ppoll(&mut fds, timeout_for(Time::ZERO), None) == Ok(1)
+}
+
 /// Blocks the thread until one is ready, a signal arrives, or `deadline`. Says which are ready.
 pub fn wait_for_any<const N: usize>(
     fds: [(BorrowedFd<'_>, Direction); N],

@@ -1,6 +1,7 @@
 //! Files behave as std's do, on every route.
 
 use std::io::{ErrorKind, IoSlice, IoSliceMut, Read, Seek, SeekFrom, Write};
+use std::os::fd::OwnedFd;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::sync::Arc;
 
@@ -85,6 +86,38 @@ fn more_direct_reads_than_a_ring_holds_each_get_their_page() {
         };
         let readers: Vec<_> = (0..400).map(|index| start(index % 64 * PAGE)).collect();
         readers.into_iter().for_each(|reader| reader.join().unwrap());
+    });
+}
+
+#[test]
+fn direct_reads_move_the_position() {
+    #[repr(align(4096))]
+    struct Page([u8; PAGE]);
+    as_goroutine(|| {
+        let path = tempfile::NamedTempFile::new().unwrap().into_temp_path();
+        let contents = pattern(4 * PAGE);
+        fs::write(&path, &contents).unwrap();
+        for route in ROUTES {
+            let direct = File::options().read(true).custom_flags(libc::O_DIRECT).open(&path);
+            let mut file = routed(direct.or_else(|_| File::open(&path)).unwrap(), route);
+            let mut page = Box::new(Page([0; PAGE]));
+            for expected in contents.chunks(PAGE) {
+                file.read_exact(&mut page.0).unwrap();
+                assert!(page.0 == expected);
+            }
+            assert_eq!(file.read(&mut page.0).unwrap(), 0);
+        }
+    });
+}
+
+#[test]
+fn a_pipe_refuses_the_wrong_direction() {
+    as_every_caller(|| {
+        let (reader, writer) = std::io::pipe().unwrap();
+        let [mut reader, mut writer] =
+            [OwnedFd::from(reader), writer.into()].map(|end| File::from(std::fs::File::from(end)));
+        assert_eq!(writer.read(&mut [0]).unwrap_err().raw_os_error(), Some(libc::EBADF));
+        assert_eq!(reader.write(b"a").unwrap_err().raw_os_error(), Some(libc::EBADF));
     });
 }
 

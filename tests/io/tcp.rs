@@ -216,3 +216,16 @@ fn a_reset_reaches_a_waiting_reader() {
         assert_eq!(flood(&near).kind(), ErrorKind::BrokenPipe);
     });
 }
+
+#[test]
+fn a_reset_that_cuts_a_write_short_is_reported_next() {
+    as_every_caller(|| {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let mut stream = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+        let (peer, _) = listener.accept().unwrap();
+        // Closing with unread data resets the connection.
+        goro::go!(move || peer.wait_readable().unwrap());
+        let error = stream.write_all(&vec![0; 64 << 20]).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::ConnectionReset);
+    });
+}

@@ -60,3 +60,14 @@ fn datagrams_wait_for_room_whether_connected_or_not() {
         senders.into_iter().for_each(|sender| sender.join().unwrap());
     });
 }
+
+#[test]
+fn a_shutdown_ends_a_wait_for_a_datagram() {
+    as_every_caller(|| {
+        let (socket, _peer) = UnixDatagram::pair().unwrap();
+        let clone = socket.try_clone().unwrap();
+        soon(move || clone.shutdown(std::net::Shutdown::Read).unwrap());
+        assert_eq!(socket.recv(&mut [0; 8]).unwrap(), 0);
+        assert_eq!(socket.recv_from(&mut [0; 8]).unwrap().0, 0);
+    });
+}

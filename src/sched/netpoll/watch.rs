@@ -49,6 +49,17 @@ pub struct Record {
     is_irregular: AtomicBool,
     /// Release pairs with Acquire, so that a call which fails because of a close sees why.
     is_closed: AtomicBool,
+    /// Threads whose poll keeps the file open. Lowered outside the lock, with a Release that pairs
+    /// with `await_release`.
+    polling_threads: AtomicU32,
+}
+
+struct PollingThread(&'static Record);
+
+impl Drop for PollingThread {
+    fn drop(&mut self) {
+        self.0.polling_threads.fetch_sub(1, Release);
+    }
 }
 
 #[derive(Default)]
@@ -103,7 +114,7 @@ impl Watch {
             return Ok(());
         }
         let (Some(netpoll), Some(processor)) = (netpoll, entered.processor()) else {
-            Self::wait_as_thread(&mut entered, state, fd, direction, limit);
+            self.wait_as_thread(&mut entered, state, fd, direction, limit);
             return Ok(());
         };
         let ring = netpoll.polls_in_rings().then(|| netpoll.ring_for(processor.shared)).flatten();
@@ -148,6 +159,7 @@ impl Watch {
     #[cold]
     #[inline(never)]
     fn wait_as_thread(
+        &self,
         entered: &mut Entered,
         mut state: SpinGuard<'_, State>,
         fd: BorrowedFd<'_>,
@@ -155,6 +167,8 @@ impl Watch {
         limit: Limit<'_>,
     ) {
         let lock = state.source();
+        self.0.polling_threads.fetch_add(1, Relaxed);
+        let polling = PollingThread(self.0);
         let publish = move |waiter: &Waiter, place: &Place| {
             // SAFETY: both stay until we are woken through the place or have withdrawn it.
             unsafe { state.threads.push(place, waiter, ptr::null_mut()) };
@@ -163,6 +177,7 @@ impl Watch {
         // SAFETY: that is the queue it was pushed to, and the wait is over.
         let withdraw = |place: &Place| unsafe { lock.lock().threads.remove(place) };
         entered.park_thread_with(limit, publish, withdraw, |waiter, deadline| {
+            let _polling = polling;
             let Some(bell) = FREE_BELLS.pop().or_else(|| Bell::new().ok()) else {
                 poll::wait_for_any([(fd, direction)], deadline.min(Time::after(LOOK_WITHOUT_BELL)));
                 return waiter.block_thread(Time::ZERO);
@@ -205,10 +220,14 @@ impl Watch {
     pub fn await_release(&self) {
         let polls = || self.read(|state| state.polls);
         let armed = polls();
-        if armed.iter().all(Option::is_none) {
+        let is_polled_by_thread = || self.0.polling_threads.load(Acquire) != 0;
+        if armed.iter().all(Option::is_none) && !is_polled_by_thread() {
             return;
         }
         let (give_up, mut backoff) = (Time::after(LONGEST_RELEASE), Backoff::default());
+        while is_polled_by_thread() && !give_up.has_passed() {
+            backoff.snooze();
+        }
         while let Some(ring) = polls().into_iter().flatten().next()
             && !give_up.has_passed()
         {
