@@ -83,6 +83,18 @@ impl<T: 'static> LocalKey<T> {
             }
         }
     }
+
+    /// Makes `value` the caller's first, or gives it back if the caller has had one.
+    fn seed<V: Into<T>>(&'static self, value: V) -> Option<V> {
+        // SAFETY: the table outlives its owner's call to us.
+        let locals = Locals::current().map(|locals| unsafe { locals.as_ref() });
+        let key = ptr::from_ref(self).addr();
+        match locals.filter(|locals| matches!(locals.get(key), Lookup::Missing)) {
+            Some(locals) => locals.insert(key, Rc::new(value.into())),
+            None => return Some(value),
+        }
+        None
+    }
 }
 
 impl<T: 'static> LocalKey<Cell<T>> {
@@ -95,10 +107,12 @@ impl<T: 'static> LocalKey<Cell<T>> {
         self.with(Cell::get)
     }
 
-    /// Sets the value.
+    /// Sets the value, without making the first one if there is none yet.
     #[track_caller]
     pub fn set(&'static self, value: T) {
-        self.replace(value);
+        if let Some(unused) = self.seed(value) {
+            self.replace(unused);
+        }
     }
 
     /// Sets the value, and returns the previous one.
@@ -131,10 +145,12 @@ impl<T: 'static> LocalKey<RefCell<T>> {
         self.with(|cell| change(&mut cell.borrow_mut()))
     }
 
-    /// Sets the value.
+    /// Sets the value, without making the first one if there is none yet.
     #[track_caller]
     pub fn set(&'static self, value: T) {
-        self.replace(value);
+        if let Some(unused) = self.seed(value) {
+            self.replace(unused);
+        }
     }
 
     /// Sets the value, and returns the previous one.

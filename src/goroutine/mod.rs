@@ -79,7 +79,7 @@ where
 /// Runs `closure` in a goroutine named "main" with an 8 MiB stack, and waits for it.
 ///
 /// This is optional, since goro works from any thread. But goroutines reach each other much faster
-/// than a thread reaches them. The closure may borrow from the caller.
+/// than a thread reaches them. The closure may borrow from the caller, and inherits its context.
 ///
 /// # Panics
 ///
@@ -97,7 +97,9 @@ where
     T: Send,
 {
     let mut result = None;
-    let body: Box<dyn FnOnce() + Send + '_> = Box::new(|| result = Some(closure()));
+    let ambient = sched::ambient();
+    let body: Box<dyn FnOnce() + Send + '_> =
+        Box::new(|| result = Some(sched::with_ambient(ambient, closure)));
     // SAFETY: only the lifetime changes. The body is dropped by a spawn that fails, and has
     // returned or unwound by the time that `join`, which cannot panic, returns.
     let body: Box<dyn FnOnce() + Send> = unsafe { std::mem::transmute(body) };

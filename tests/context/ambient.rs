@@ -79,3 +79,11 @@ fn a_run_follows_its_goroutine_and_reaches_no_other() {
         goroutines.into_iter().for_each(|goroutine| goroutine.join().unwrap());
     });
 }
+
+#[test]
+fn a_main_goroutine_inherits_its_callers_context() {
+    on_each_procs(|| {
+        let context = Context::background().with_value(7u8);
+        assert_eq!(context.run(|| goro::run(label)), Some(7));
+    });
+}

@@ -172,3 +172,16 @@ fn a_value_made_while_a_detached_result_is_dropped_is_dropped_in_the_goroutine()
         assert_eq!(take_log(), ["inside"]);
     });
 }
+
+#[test]
+fn setting_a_value_first_skips_its_initialiser() {
+    goroutine_local!(static NUMBER: Cell<u8> = panic!("it has no default"));
+    on_each_procs(|| {
+        let set_twice = || {
+            NUMBER.set(1);
+            NUMBER.set(NUMBER.get() + 1);
+            NUMBER.get()
+        };
+        assert_eq!([set_twice(), goro::run(set_twice)], [2, 2]);
+    });
+}
