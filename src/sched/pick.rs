@@ -75,8 +75,18 @@ impl Processor {
         if self.shared.queue.is_empty() {
             return self.push_yielded_alone(goroutine);
         }
+        // Or a fair turn would put it behind the one that yields.
+        self.end_chain();
         self.push(goroutine);
         self.scheduler.idle.notify_local();
+    }
+
+    /// Sends run-next to the back of the ring.
+    #[inline(always)]
+    fn end_chain(&mut self) {
+        if let Some(chained) = self.queue.take_next() {
+            self.push(chained);
+        }
     }
 
     fn push_yielded_alone(&mut self, goroutine: Runnable) {
@@ -97,9 +107,7 @@ impl Processor {
         let is_prompted = shared.pulse.attention.load(Relaxed);
         let reach = if is_prompted { Reach::Everywhere } else { Reach::Nearby };
         shared.pulse.attention.store(false, Relaxed);
-        if let Some(chained) = self.queue.take_next() {
-            self.push(chained);
-        }
+        self.end_chain();
         if let Some(goroutine) = scheduler.global.pop() {
             self.push(goroutine);
         }
