@@ -10,7 +10,7 @@ use super::processor::Processor;
 use super::{Scheduler, Waiter, task};
 use crate::sys::clock::Time;
 use crate::sys::fatal::fatal;
-use crate::sys::prefetch::prefetch;
+use crate::sys::prefetch::{prefetch, prefetch_scattered};
 use crate::timer::{TimerKey, Timers};
 
 /// Fewer than the turns until timers are looked at again, so that those woken run while they are in
@@ -52,10 +52,7 @@ impl Processor {
             }
         });
         let count = BATCH - unused.len();
-        let stacks = stacks[..count].iter().filter(|stack| !stack.is_empty());
-        // One line of each first, which finds its page.
-        stacks.clone().for_each(|stack| prefetch(stack.end - 1..stack.end));
-        stacks.cloned().for_each(prefetch);
+        prefetch_scattered(stacks[..count].iter().cloned());
         first
     }
 }

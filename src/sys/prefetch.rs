@@ -18,3 +18,12 @@ pub fn prefetch(addresses: Range<usize>) {
         }
     }
 }
+
+/// The same for ranges on many pages. One line of each goes first, so that the CPU finds all the
+/// pages at once.
+#[inline]
+pub fn prefetch_scattered(ranges: impl Iterator<Item = Range<usize>> + Clone) {
+    let ranges = ranges.filter(|range| !range.is_empty());
+    ranges.clone().for_each(|range| prefetch(range.end - 1..range.end));
+    ranges.for_each(prefetch);
+}

@@ -172,8 +172,13 @@ impl ThreadState {
     ///
     /// `stack` must be aligned and mapped.
     pub unsafe fn is_referred_to_by(&self, stack: Range<usize>) -> bool {
+        // One comparison rules out most words.
+        let all = self.ranges.iter().chain([&self.pointees]).filter(|range| !range.is_empty());
+        let low = all.clone().map(|range| range.start).min().unwrap_or(0);
+        let span = all.map(|range| range.end - low).max().unwrap_or(0);
         // SAFETY: the caller vouches for the range.
-        stack.step_by(WORD).map(|address| unsafe { peek(address) }).any(|word| {
+        let words = stack.step_by(WORD).map(|address| unsafe { peek(address) });
+        words.filter(|word| word.wrapping_sub(low) < span).any(|word| {
             let is_borrowed = |slot: &Slot| {
                 word.wrapping_sub(slot.value) < POINTEE_REACH && slot.points_at_cell()
             };
