@@ -6,7 +6,7 @@ use crate::sched::{self, Pin};
 
 /// Runs a call that may block the thread, and lets other goroutines have the processor meanwhile.
 ///
-/// Blocking calls work without this, but the runtime takes up to a millisecond or two to notice
+/// Blocking calls work without this, but the runtime takes up to a few milliseconds to notice
 /// them, and in a rare race its signal fails one with `EINTR`. Inside `call` neither happens. The
 /// closure runs on the calling thread, may borrow, may call goro, and is never preempted.
 ///
