@@ -44,11 +44,18 @@ impl Chained {
     /// Puts `handler` in front of the current handler, unless it is the current one. It runs on
     /// the alternate stack, and interrupted calls restart.
     pub fn install(&self, handler: Handler) {
-        self.displace(handler);
+        self.put_in_front(handler, true);
     }
 
     /// As [`install`](Self::install), and returns what was there, unless that was `handler`.
+    ///
+    /// It runs on the alternate stack only if the previous handler did. `process::exit` unmaps the
+    /// main thread's, and a program may well exit for a signal before the handler has returned.
     pub fn displace(&self, handler: Handler) -> Option<Displaced> {
+        self.put_in_front(handler, Action::current(self.signal).0 & Action::ON_STACK != 0)
+    }
+
+    fn put_in_front(&self, handler: Handler, on_stack: bool) -> Option<Displaced> {
         let is_ours = |action: Action| action.address() == handler as usize;
         let current = Action::current(self.signal);
         if is_ours(current) {
@@ -56,7 +63,7 @@ impl Chained {
         }
         // Before the swap, as `handler` may run at once, and after, in case the program raced us.
         self.remember(current);
-        let replaced = self.replace(SigHandler::SigAction(handler));
+        let replaced = self.replace(SigHandler::SigAction(handler), on_stack);
         (!is_ours(Action::pack(replaced))).then(|| {
             self.remember(Action::pack(replaced));
             Displaced(replaced)
@@ -143,7 +150,7 @@ impl Chained {
         if matches!(self.signal, SIGURG | SIGCHLD | SIGWINCH) {
             return;
         }
-        self.replace(SigHandler::SigDfl);
+        self.replace(SigHandler::SigDfl, false);
         // A faulting instruction faults again, which leaves the true address in the core dump.
         let recurs =
             matches!(self.signal, SIGSEGV | SIGBUS) && (1..libc::SI_KERNEL).contains(&code);
@@ -161,8 +168,9 @@ impl Chained {
         }
     }
 
-    fn replace(&self, handler: SigHandler) -> libc::sigaction {
-        let flags = SaFlags::SA_ONSTACK | SaFlags::SA_RESTART;
+    fn replace(&self, handler: SigHandler, on_stack: bool) -> libc::sigaction {
+        let mut flags = SaFlags::SA_RESTART;
+        flags.set(SaFlags::SA_ONSTACK, on_stack);
         let action = SigAction::new(handler, flags, SigSet::empty());
         // SAFETY: a `Handler` is async-signal-safe.
         match unsafe { signal::sigaction(self.signal, &action) } {
@@ -179,6 +187,7 @@ struct Action(usize);
 impl Action {
     const TAKES_INFO: usize = 1 << 63;
     const ONCE: usize = 1 << 62;
+    const ON_STACK: usize = 1 << 61;
 
     fn current(signal: Signal) -> Self {
         // SAFETY: all zeroes is a valid `sigaction`.
@@ -190,12 +199,14 @@ impl Action {
 
     fn pack(action: libc::sigaction) -> Self {
         let bit = |flag, bit| if action.sa_flags & flag != 0 { bit } else { 0 };
-        let flags = bit(libc::SA_SIGINFO, Self::TAKES_INFO) | bit(libc::SA_RESETHAND, Self::ONCE);
+        let flags = bit(libc::SA_SIGINFO, Self::TAKES_INFO)
+            | bit(libc::SA_RESETHAND, Self::ONCE)
+            | bit(libc::SA_ONSTACK, Self::ON_STACK);
         Self(action.sa_sigaction | flags)
     }
 
     fn address(self) -> usize {
-        self.0 & !(Self::TAKES_INFO | Self::ONCE)
+        self.0 & !(Self::TAKES_INFO | Self::ONCE | Self::ON_STACK)
     }
 
     /// # Safety

@@ -238,3 +238,15 @@ fn only_signals_that_can_be_shared_have_names() {
     assert_eq!(refused.map(Signal::from_number), [None; 7]);
     assert_eq!(Received(Signal::SIGHUP).to_string(), "received SIGHUP");
 }
+
+/// `process::exit` unmaps the main thread's alternate stack, perhaps under a running handler.
+#[test]
+fn the_handler_keeps_off_the_alternate_stack_unless_the_programs_used_it() {
+    with_procs(&[1], || {
+        for flags in [SaFlags::empty(), SaFlags::SA_ONSTACK] {
+            set_action(Signal::SIGUSR1, SigHandler::Handler(count), flags);
+            let _signals = notify(&[Signal::SIGUSR1]).unwrap();
+            assert_eq!(disposition(Signal::SIGUSR1).1 & libc::SA_ONSTACK, flags.bits());
+        }
+    });
+}
