@@ -24,6 +24,7 @@
 pub mod thread_locals {}
 
 // Each layer uses only those listed after it.
+pub mod diag;
 pub mod runtime;
 
 pub mod fs;

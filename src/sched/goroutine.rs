@@ -10,14 +10,15 @@ use std::sync::atomic::AtomicPtr;
 use std::{fmt, io, iter};
 
 use super::locals::Locals;
-use super::on_stack::OnStack;
 use super::payload::Payload;
 use super::run_queue::Pointer;
+use super::status::Status;
 use super::tie::Tie;
 use super::{Place, Waiter};
 use crate::stack::pool::{Pool, Slot};
 use crate::stack::{SizeClass, Stack};
 use crate::switch::{Entry, Fiber, Suspender};
+use crate::sys::clock::SharedStamp;
 use crate::sys::prefetch::prefetch;
 
 /// How much of a woken goroutine's stack is fetched ahead of its turn, at most: of the frames that it
@@ -69,7 +70,9 @@ pub struct Goroutine {
     entry: Cell<Option<Entry>>,
     /// Null, a waiting joiner, or one of the tags in `task`.
     pub join_state: AtomicPtr<Waiter>,
-    pub on_stack: OnStack,
+    /// When it last left its stack, or else was spawned.
+    pub since: SharedStamp,
+    pub status: Status,
     /// What it last waited for.
     pub wait_reason: Cell<Option<WaitReason>>,
     /// The closure until the goroutine starts, and its result once it has finished.
@@ -164,21 +167,25 @@ impl GoroutineRef {
             (&raw mut (*pointer).options).write(options);
             (&raw mut (*pointer).entry).write(Cell::new(Some(entry)));
             (&raw mut (*pointer).join_state).write(AtomicPtr::new(ptr::null_mut()));
-            (&raw mut (*pointer).on_stack).write(OnStack::default());
             (&raw mut (*pointer).wait_reason).write(Cell::new(None));
         }
-        Self(record)
+        let goroutine = Self(record);
+        // Onlookers may be reading these two, whatever the slot held.
+        goroutine.since.set_to_now();
+        goroutine.status.dismount(false);
+        goroutine
     }
 
     /// # Safety
     ///
-    /// This must be the last reference, and the goroutine must have finished and be off its stack.
+    /// This must be the last reference, and the goroutine must have vacated its status.
     #[inline]
     pub unsafe fn destroy(self) -> Slot {
+        self.status.outwait_hold();
         // SAFETY: nobody else uses the record, and its memory came from a slot.
         unsafe {
             (*self.started.get()).assume_init_drop();
-            self.0.drop_in_place();
+            (&raw mut (*self.0.as_ptr()).options).drop_in_place();
             Slot::from_address(self.0.cast())
         }
     }
@@ -272,7 +279,7 @@ impl Runnable {
     /// The part of its stack that a short turn touches, to prefetch. Empty if that is not known.
     #[inline]
     pub fn hot_stack(&self) -> Range<usize> {
-        let started = self.0.try_started().filter(|_| self.0.on_stack.is_off());
+        let started = self.0.try_started().filter(|_| self.0.status.is_off_stack());
         // SAFETY: we have the right to run it, and it is off its stack.
         let innermost = started.and_then(|started| unsafe { started.live_stack() }.next());
         innermost.map_or(0..0, |Range { start, end }| {

@@ -3,6 +3,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | [`goroutine`], [`task`] | The record of a G; spawning, finishing and joining |
+//! | [`status`], [`registry`] | Where a G is in its life; finding them all |
 //! | [`family`], [`ambient`](mod@ambient) | Gs that borrow from their parent, and the context that they inherit |
 //! | [`segments`], [`overflow`] | Going on past the end of a stack, or saying that a G did not |
 //! | [`machine`], [`run_loop`] | An M, and its loop |
@@ -34,13 +35,14 @@ mod locals;
 mod machine;
 mod monitor;
 pub mod netpoll;
-mod on_stack;
 mod overflow;
 mod park;
 mod payload;
 mod pick;
 mod preempt;
 mod processor;
+#[allow(dead_code)]
+pub mod registry;
 mod resize;
 mod run_loop;
 mod run_queue;
@@ -49,6 +51,7 @@ mod sidelines;
 #[cfg(feature = "tracing")]
 mod spans;
 mod start;
+mod status;
 mod steal;
 mod task;
 mod threads;

@@ -14,7 +14,7 @@ use super::task::MACHINE_FREES;
 use super::tie::Admission;
 use super::{Scheduler, goroutine};
 use crate::switch::Step;
-use crate::sys::clock::Time;
+use crate::sys::clock::{Stamp, Time};
 use crate::sys::fatal::fatal;
 
 /// Tied goroutines get this many turns in a row before the processor's own queue gets one.
@@ -55,7 +55,7 @@ impl RunLoop {
         }
         while let Some(goroutine) = this.next_goroutine() {
             let goroutine = goroutine.into_goroutine();
-            if !goroutine.on_stack.wait() {
+            if !goroutine.status.wait() {
                 continue;
             }
             match machine.admit(goroutine) {
@@ -229,12 +229,15 @@ impl RunLoop {
             has_listened = true;
             Netpoll::listen(parker, alarm, &mut events)
         });
+        let now = Time::now();
+        // The monitor, which does this otherwise, may have been asleep too.
+        Stamp::advance(now);
         self.inside.deliver_io(&events);
         self.serves_io = has_listened && awakening == Awakening::Alarm;
         if doze_until == Time::NEVER {
             // Spinning for the next timer or request would keep a core busy at any load.
             let is_alarm = awakening == Awakening::Alarm;
-            self.thief.slept(if is_alarm { Duration::MAX } else { Time::now() - began });
+            self.thief.slept(if is_alarm { Duration::MAX } else { now - began });
         }
         self.spinning = awakening != Awakening::Dismissed;
         self.spinning
@@ -247,7 +250,7 @@ impl RunLoop {
         let processor = self.inside.processor().expect("goroutines are found with a processor");
         processor.shared.pulse.turn.raise();
         machine.lease.renew();
-        goroutine.on_stack.set();
+        goroutine.status.mount();
         let new_stack = || {
             let stack = processor.caches.stacks.take();
             let mut stack = stack.unwrap_or_else(|error| no_stack(&goroutine, &error));
@@ -278,7 +281,8 @@ impl RunLoop {
         let may_idle = matches!(pause, Pause::Park)
             && self.inside.processor().is_none_or(|held| held.shared.queue.is_empty());
         self.inside.machine().after_park(goroutine, may_idle);
-        goroutine.on_stack.clear();
+        goroutine.since.set_to_now();
+        goroutine.status.dismount(matches!(pause, Pause::Park));
         // SAFETY: it is used only where the goroutine gave way without leaving a waiter.
         let runnable = || unsafe { Runnable::new(goroutine) };
         match (pause, self.inside.processor()) {
@@ -298,13 +302,9 @@ impl RunLoop {
         // SAFETY: the fiber has finished, and nobody will read the stack from the record again.
         let stack = unsafe { goroutine.started().stack.get().read() };
         self.inside.machine().after_finish(goroutine);
-        let record = if frees_record {
-            // SAFETY: the goroutine is off its stack, and has seen its task go.
-            Some(unsafe { goroutine.destroy() })
-        } else {
-            goroutine.on_stack.clear();
-            None
-        };
+        goroutine.status.vacate();
+        // SAFETY: the goroutine is off its stack, and has seen its task go.
+        let record = frees_record.then(|| unsafe { goroutine.destroy() });
         match self.inside.processor() {
             Some(processor) => {
                 processor.caches.stacks.give(stack);

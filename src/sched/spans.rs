@@ -26,9 +26,9 @@ impl Inside {
     #[cold]
     pub fn suspend_with_spans(&mut self, pause: Pause) {
         let goroutine = self.machine().running.get().expect("only goroutines suspend");
-        goroutine.on_stack.linger();
+        goroutine.status.linger();
         let spans = self.call_subscriber(LeftSpans::leave);
-        self.switch_away(if goroutine.on_stack.stop_lingering() { Pause::Yield } else { pause });
+        self.switch_away(if goroutine.status.stop_lingering() { Pause::Yield } else { pause });
         if spans.0.is_some() {
             self.call_subscriber(|| spans.enter_again());
             if self.processor().is_none() && !self.try_acquire() {

@@ -315,7 +315,7 @@ impl<T> Task<T> {
     #[inline]
     unsafe fn collect(entered: &mut Entered, goroutine: GoroutineRef) -> thread::Result<T> {
         debug_assert_eq!(goroutine.join_state.load(Relaxed), FINISHED);
-        goroutine.on_stack.wait();
+        goroutine.status.wait();
         // SAFETY: the goroutine left its result and is off its stack, so the record is ours.
         let (result, slot) = unsafe { (goroutine.payload.take(), goroutine.destroy()) };
         match entered.processor() {

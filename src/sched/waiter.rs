@@ -19,7 +19,7 @@ use crate::sys::sync::{AtomicBool, Bell, Cell};
 pub struct Waiter<G> {
     goroutine: Option<G>,
     parker: Parker,
-    /// Whether more than one party can find this waiter. If not, claiming takes no atomic.
+    /// Whether more than one party can find this waiter. If not, claiming is a plain store.
     contested: Cell<bool>,
     /// Relaxed throughout: it only picks a winner. The wake-up orders what the winner wrote.
     claimed: AtomicBool,
@@ -48,7 +48,17 @@ impl<G: Copy> Waiter<G> {
 
     #[inline(always)]
     fn claim(&self) -> bool {
-        !self.contested.get() || !self.claimed.swap(true, Relaxed)
+        if self.contested.get() {
+            return !self.claimed.swap(true, Relaxed);
+        }
+        self.claimed.store(true, Relaxed);
+        true
+    }
+
+    /// Whether somebody has taken on waking it. That can happen at any time.
+    #[inline]
+    pub fn is_claimed(&self) -> bool {
+        self.claimed.load(Relaxed)
     }
 
     /// Claims a waiter that was found other than through a place.
@@ -223,7 +233,7 @@ impl<G: Copy> WaitQueue<G> {
     #[inline]
     pub fn has_other_than(&self, own: Option<&Waiter<G>>) -> bool {
         let own = own.map_or(ptr::null(), ptr::from_ref);
-        let is_other = |waiter: &Waiter<G>| !ptr::eq(waiter, own) && !waiter.claimed.load(Relaxed);
+        let is_other = |waiter: &Waiter<G>| !ptr::eq(waiter, own) && !waiter.is_claimed();
         self.0.iter().map(Booking::waiter).any(is_other)
     }
 

@@ -86,6 +86,11 @@ impl Arena {
         self.mapping.range()
     }
 
+    /// The part whose slots have been handed out at some time.
+    pub fn used(&self) -> Range<usize> {
+        self.range().start..self.fresh
+    }
+
     /// Call before releasing part of the arena, or the kernel would fill the holes in again.
     pub fn forbid_huge_pages(&self) {
         self.mapping.allow_huge_pages(false);
@@ -93,7 +98,7 @@ impl Arena {
 
     /// How many slots are out of the arena: in use, or in a cache or free list.
     pub fn lent(&self) -> usize {
-        (self.fresh - self.range().start) / self.slot_size - self.released.len()
+        self.used().len() / self.slot_size - self.released.len()
     }
 
     /// Passes up to `count` slots to `receive`, highest address first. Returns whether any.

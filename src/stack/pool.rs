@@ -132,6 +132,14 @@ impl Pool {
         self.release(|depot| depot.free.len());
     }
 
+    /// Gives `look` the address of every slot that has been handed out, free again or not. None is
+    /// unmapped or wiped meanwhile, and callers take turns.
+    pub fn with_all_slots<R>(&self, look: impl FnOnce(&mut dyn Iterator<Item = usize>) -> R) -> R {
+        let _trimming = lock(&self.trimming);
+        let used: Vec<_> = lock(&self.depot).arenas.iter().map(Arena::used).collect();
+        look(&mut used.into_iter().flat_map(|range| range.step_by(self.slot_size)))
+    }
+
     #[cold]
     fn refill(&self, cache: &mut Cache) -> io::Result<()> {
         cache.0.reserve_exact(2 * BATCH);

@@ -1,14 +1,19 @@
 //! An asymmetric fence: free on the side that runs all the time, a system call on the other.
 
 use std::sync::LazyLock;
-use std::sync::atomic::{Ordering, compiler_fence, fence};
+use std::sync::atomic::{AtomicBool, Ordering, compiler_fence, fence};
 
 use nix::libc;
 
 use super::fatal::fatal;
 
-static AVAILABLE: LazyLock<bool> =
-    LazyLock::new(|| membarrier(libc::MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED));
+static AVAILABLE: LazyLock<bool> = LazyLock::new(|| {
+    let is_available = membarrier(libc::MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED);
+    IS_KNOWN_AVAILABLE.store(is_available, Ordering::Relaxed);
+    is_available
+});
+/// The same in one load. Relaxed: a stale `false` only costs a full fence.
+static IS_KNOWN_AVAILABLE: AtomicBool = AtomicBool::new(false);
 
 fn membarrier(command: libc::c_int) -> bool {
     // SAFETY: the call takes only integers and touches no memory.
@@ -24,6 +29,17 @@ pub fn is_asymmetric() -> bool {
 #[inline(always)]
 pub fn light_fence() {
     compiler_fence(Ordering::SeqCst);
+}
+
+/// The light fence where that is enough, and else a full one.
+#[inline(always)]
+pub fn cheapest_fence() {
+    if IS_KNOWN_AVAILABLE.load(Ordering::Relaxed) { light_fence() } else { full_fence() }
+}
+
+#[cold]
+fn full_fence() {
+    fence(Ordering::SeqCst);
 }
 
 /// Makes every running thread of the process execute a full fence.

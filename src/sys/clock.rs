@@ -1,8 +1,11 @@
 //! Monotonic time in one word, so that a deadline fits in an atomic.
 
 use std::ops::{Add, Sub};
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
+use crossbeam_utils::CachePadded;
 use nix::time::ClockId;
 
 /// Nanoseconds on the monotonic clock. Arithmetic saturates, so a huge timeout means "never".
@@ -53,5 +56,56 @@ impl Sub for Time {
     #[inline]
     fn sub(self, earlier: Self) -> Duration {
         Duration::from_nanos(self.0.saturating_sub(earlier.0))
+    }
+}
+
+/// A rough time, for paths that cannot afford to read the clock. It counts ticks of 67 ms, and
+/// wraps after nine years.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stamp(u32);
+
+/// The time of the last [`Stamp::advance`].
+static LATEST: CachePadded<AtomicU32> = CachePadded::new(AtomicU32::new(0));
+
+impl Stamp {
+    const TICK_BITS: u32 = 26;
+
+    fn at(time: Time) -> Self {
+        Self((time.0 >> Self::TICK_BITS) as u32)
+    }
+
+    /// Keeps stamps up to date. It writes to shared memory only once a tick.
+    #[inline]
+    pub fn advance(now: Time) {
+        let Self(now) = Self::at(now);
+        // Relaxed, here and below: a stamp orders nothing.
+        if LATEST.load(Relaxed) != now {
+            LATEST.store(now, Relaxed);
+        }
+    }
+
+    pub fn elapsed(self) -> Duration {
+        self.elapsed_at(Time::now())
+    }
+
+    /// Zero if the stamp is the later of the two.
+    pub fn elapsed_at(self, now: Time) -> Duration {
+        let ticks = Self::at(now).0.wrapping_sub(self.0).cast_signed().max(0);
+        Duration::from_nanos(u64::from(ticks.cast_unsigned()) << Self::TICK_BITS)
+    }
+}
+
+/// A stamp that one thread writes and any may read.
+pub struct SharedStamp(AtomicU32);
+
+impl SharedStamp {
+    #[inline(always)]
+    pub fn set_to_now(&self) {
+        self.0.store(LATEST.load(Relaxed), Relaxed);
+    }
+
+    #[inline]
+    pub fn get(&self) -> Stamp {
+        Stamp(self.0.load(Relaxed))
     }
 }

@@ -4,10 +4,12 @@
 //! `tests/loom` compiles those same files against its own version of this module.
 
 pub use std::cell::Cell;
-pub use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize, fence};
+pub use std::sync::atomic::{
+    AtomicBool, AtomicPtr, AtomicU8, AtomicU32, AtomicU64, AtomicUsize, fence,
+};
 
 pub use super::backoff::{Backoff, spin_briefly};
-pub use super::barrier::{heavy_fence, light_fence};
+pub use super::barrier::{cheapest_fence, heavy_fence, light_fence};
 pub use super::bell::Bell;
 pub use super::futex::{futex_wait, futex_wake};
 

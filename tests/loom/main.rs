@@ -20,8 +20,8 @@ mod base {
 mod sched {
     pub mod idle;
     pub mod lease;
-    pub mod on_stack;
     pub mod run_queue;
+    pub mod status;
     pub mod waiter;
 
     pub use crate::sys::entered::*;
@@ -70,6 +70,7 @@ mod locks;
 mod park;
 mod run_queue;
 mod select;
+mod status;
 
 use std::rc::Rc;
 

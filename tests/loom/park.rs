@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use crate::base::parker::Parker;
 use crate::base::spin::SpinLock;
-use crate::sched::on_stack::OnStack;
+use crate::sched::status::Status;
 use crate::sched::waiter::{Claim, Place, WaitQueue, Waiter};
 use crate::sys::clock::Time;
 use crate::sys::sync::Cell;
@@ -202,21 +202,21 @@ fn a_waiter_in_two_queues_takes_one_message() {
 #[test]
 fn a_goroutine_that_is_woken_early_runs_only_once_off_its_stack() {
     struct Goroutine {
-        on_stack: OnStack,
+        status: Status,
         stack: Cell<&'static str>,
         wait: Wait,
     }
     check(4, || {
-        let (on_stack, stack) = (OnStack::default(), Cell::new("running"));
-        let goroutine = Goroutine { on_stack, stack, wait: Wait::new(Some(()), false) };
+        let (status, stack) = (Status::default(), Cell::new("running"));
+        let goroutine = Goroutine { status, stack, wait: Wait::new(Some(()), false) };
         let shared = Rc::new((Mailbox::default(), goroutine));
         let waker = spawn(&shared, |(mailbox, goroutine)| {
             mailbox.send(7)?;
-            assert!(goroutine.on_stack.wait());
+            assert!(goroutine.status.wait());
             Some(goroutine.stack.replace("running"))
         });
         let (mailbox, goroutine) = &*shared;
-        goroutine.on_stack.set();
+        goroutine.status.mount();
         let mut state = mailbox.0.lock();
         let parks = state.message.is_none();
         if parks {
@@ -224,7 +224,7 @@ fn a_goroutine_that_is_woken_early_runs_only_once_off_its_stack() {
         }
         drop(state);
         goroutine.stack.set("suspended");
-        goroutine.on_stack.clear();
+        goroutine.status.dismount(true);
         assert_eq!(waker.join().unwrap(), parks.then_some("suspended"));
     });
 }

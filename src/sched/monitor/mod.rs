@@ -16,7 +16,7 @@ use watch::Watch;
 
 use super::netpoll::Netpoll;
 use super::{MAX_PROCS, Scheduler};
-use crate::sys::clock::Time;
+use crate::sys::clock::{Stamp, Time};
 use crate::sys::thread::{request_short_slices, spawn};
 
 const LONGEST_TICK: Duration = Duration::from_millis(1);
@@ -143,6 +143,7 @@ impl Monitor {
     fn begin_round(&self) -> Round {
         let scheduler = self.scheduler;
         let now = Time::now();
+        Stamp::advance(now);
         let mut waiting = scheduler.global.batches() + scheduler.sidelines.long_runners();
         let mut urgent = scheduler.sidelines.returning() + usize::from(Netpoll::has_events());
         for unheld in scheduler.processors().filter(|processor| processor.holder().is_none()) {

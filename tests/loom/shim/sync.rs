@@ -18,6 +18,8 @@ pub fn light_fence() {
     fence(SeqCst);
 }
 
+pub use light_fence as cheapest_fence;
+
 pub fn heavy_fence() {
     fence(SeqCst);
 }
@@ -110,6 +112,7 @@ impl AtomicBool {
     }
 }
 
+pub type AtomicU8 = Atomic<u8>;
 pub type AtomicU32 = Atomic<u32>;
 pub type AtomicU64 = Atomic<u64>;
 pub type AtomicUsize = Atomic<usize>;
@@ -135,7 +138,7 @@ macro_rules! integer_words {
     )*};
 }
 
-integer_words!(u32, u64, usize);
+integer_words!(u8, u32, u64, usize);
 
 impl<T> Word for *mut T {
     fn pack(self) -> u64 {
@@ -218,9 +221,9 @@ impl<T: Word> Atomic<T> {
     }
 }
 
-impl Default for AtomicU32 {
+impl<T: Word + Default> Default for Atomic<T> {
     fn default() -> Self {
-        Self::new(0)
+        Self::new(T::default())
     }
 }
 

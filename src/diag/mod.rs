@@ -1,0 +1,1 @@
+//! Seeing inside a running program. None of this costs anything until it is used.
