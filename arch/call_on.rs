@@ -4,6 +4,12 @@
 
 use std::arch::naked_asm;
 
+/// The bytes of [`call_on`] before the address that its callee returns to.
+pub(super) const LENGTH: usize = if cfg!(target_arch = "x86_64") { 15 } else { 24 };
+
+/// Not generic, so that there is one copy of the code for stack walks to recognise.
+type Body<'a> = &'a mut dyn FnMut(usize);
+
 /// Calls `function` with `argument` and the lowest address in use on the caller's stack.
 ///
 /// # Safety
@@ -11,9 +17,9 @@ use std::arch::naked_asm;
 /// `top` must be the 16-byte aligned end of a guarded stack that nothing else uses.
 #[cfg(target_arch = "x86_64")]
 #[unsafe(naked)]
-pub(super) unsafe extern "C" fn call_on<T>(
-    argument: &mut T,
-    function: extern "C" fn(&mut T, usize),
+pub(super) unsafe extern "C" fn call_on(
+    argument: &mut Body<'_>,
+    function: extern "C" fn(&mut Body<'_>, usize),
     top: usize,
 ) {
     naked_asm!(
@@ -40,9 +46,9 @@ pub(super) unsafe extern "C" fn call_on<T>(
 /// As for x86_64.
 #[cfg(target_arch = "aarch64")]
 #[unsafe(naked)]
-pub(super) unsafe extern "C" fn call_on<T>(
-    argument: &mut T,
-    function: extern "C" fn(&mut T, usize),
+pub(super) unsafe extern "C" fn call_on(
+    argument: &mut Body<'_>,
+    function: extern "C" fn(&mut Body<'_>, usize),
     top: usize,
 ) {
     naked_asm!(

@@ -47,6 +47,9 @@ mod poll;
 mod settings;
 mod timer;
 
+#[allow(dead_code)]
+mod unwind;
+
 mod stack;
 mod switch;
 

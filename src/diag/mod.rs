@@ -1,1 +1,4 @@
 //! Seeing inside a running program. None of this costs anything until it is used.
+
+#[allow(dead_code)]
+mod symbols;

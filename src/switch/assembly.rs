@@ -14,10 +14,11 @@
 //! right whenever both stopped at the same place, as workers running the same code do. The jumps
 //! themselves are predicted from branch history.
 
+use std::mem::offset_of;
 use std::ops::Range;
 use std::ptr::{self, NonNull};
 
-use super::{Entry, Step};
+use super::{Entry, Saved, Step};
 
 #[cfg_attr(switch = "x86_64", path = "../../arch/x86_64.rs")]
 #[cfg_attr(switch = "aarch64", path = "../../arch/aarch64.rs")]
@@ -46,6 +47,15 @@ struct Parked {
 
 /// The top of a stack, which holds the resumer's registers and none of the fiber's.
 pub const RESERVED: usize = size_of::<Link>();
+
+pub const SAVED: Saved = Saved {
+    program_counter: offset_of!(Parked, program_counter),
+    frame_pointer: offset_of!(Parked, frame_pointer),
+    size: size_of::<Parked>(),
+};
+
+/// The bytes of [`arch::root`] before the return address that it leaves.
+pub const ROOT_LENGTH: usize = if cfg!(target_arch = "x86_64") { 16 } else { 12 };
 
 pub struct Fiber(NonNull<Parked>);
 

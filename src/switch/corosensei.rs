@@ -7,10 +7,20 @@ use std::ptr::{self, NonNull};
 use corosensei::stack::{STACK_ALIGNMENT, Stack, StackPointer};
 use corosensei::{Coroutine, CoroutineResult, Yielder};
 
-use super::{Entry, Step};
+use super::{Entry, Saved, Step};
 
 /// The resumer keeps its registers on its own stack, so a fiber has all of this one.
 pub const RESERVED: usize = 0;
+
+/// What corosensei pushes when it suspends. The tests of `unwind` check this and the next.
+pub const SAVED: Saved = if cfg!(target_arch = "x86_64") {
+    Saved { program_counter: 0, frame_pointer: 16, size: 24 }
+} else {
+    Saved { program_counter: 16, frame_pointer: 8, size: 32 }
+};
+
+/// The bytes of its trampoline before the return address that it leaves.
+pub const ROOT_LENGTH: usize = if cfg!(target_arch = "x86_64") { 30 } else { 40 };
 
 /// Never dropped, because corosensei would try to unwind an unfinished coroutine.
 pub struct Fiber(ManuallyDrop<Coroutine<usize, usize, usize, BorrowedStack>>);

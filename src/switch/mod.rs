@@ -88,6 +88,34 @@ pub fn frames_from(stack_pointer: usize, stack: Range<usize>) -> Range<usize> {
     if stack.contains(&stack_pointer) { stack_pointer..end } else { stack.start..end }
 }
 
+/// How the registers of a suspended fiber lie at the start of its frames, in bytes.
+pub struct Saved {
+    pub program_counter: usize,
+    pub frame_pointer: usize,
+    /// The fiber's stack pointer is just above them.
+    pub size: usize,
+}
+
+pub const SAVED: Saved = back_end::SAVED;
+
+/// The code of every fiber's outermost frame, up to the return address that it leaves.
+pub fn root_code() -> Range<usize> {
+    let mut memory = vec![0u128; 256];
+    let Range { start, end } = memory.as_mut_ptr_range();
+    let stack = start.expose_provenance()..end.expose_provenance();
+    // SAFETY: the memory is 4 KiB of our own, and the fiber is abandoned before it has run.
+    let fiber = unsafe { Fiber::new(stack.clone(), |_, _| 0) };
+    // SAFETY: a new fiber looks as if it had suspended just before its root.
+    let root = unsafe { *((fiber.frames(stack).start + SAVED.program_counter) as *const usize) };
+    root..root + back_end::ROOT_LENGTH
+}
+
+/// Whether `address` is in the frame by which [`call_on`] goes from one stack to another.
+pub fn leaves_segment(address: usize) -> bool {
+    let start = (call_on::call_on as *const ()).addr();
+    address.wrapping_sub(start) < call_on::LENGTH
+}
+
 /// Runs `body` on `stack`, and gives it the point at which the caller's stack was left. A fiber may
 /// suspend there. The process aborts if `body` unwinds.
 ///

@@ -16,7 +16,7 @@ pub struct Block {
 }
 
 /// Calls `visit` for each loaded object, with its program headers and whether it is the program.
-fn for_each_object<F: FnMut(&libc::dl_phdr_info, &[libc::Elf64_Phdr], bool)>(mut visit: F) {
+pub fn for_each_object<F: FnMut(&libc::dl_phdr_info, &[libc::Elf64_Phdr], bool)>(mut visit: F) {
     unsafe extern "C" fn call<F: FnMut(&libc::dl_phdr_info, &[libc::Elf64_Phdr], bool)>(
         info: *mut libc::dl_phdr_info,
         _: usize,
