@@ -13,8 +13,9 @@ use crate::sys::clock::Time;
 
 /// One processor's timers. Any thread may cancel or fire them.
 pub struct Timers<T> {
-    /// A copy of the first deadline, to read without the lock. Relaxed: a reader that must not
-    /// miss it, a machine going to sleep, has synchronised with the writer through the idle list.
+    /// When to fire next, to read without the lock: at the first deadline, or a little later if a
+    /// crowd of them can then fire together. Relaxed: a reader that must not miss it, a machine
+    /// going to sleep, has synchronised with the writer through the idle list.
     earliest: AtomicU64,
     queue: SpinLock<Queue<T>>,
 }
@@ -31,6 +32,7 @@ impl<T> Timers<T> {
         Time(self.earliest.load(Relaxed))
     }
 
+    #[inline]
     pub fn insert(&self, deadline: Time, token: T) -> TimerKey {
         let mut queue = self.queue.lock();
         if deadline < self.earliest() {
@@ -43,7 +45,7 @@ impl<T> Timers<T> {
     pub fn cancel(&self, key: TimerKey) -> Option<T> {
         let mut queue = self.queue.lock();
         let token = queue.remove(key)?;
-        self.earliest.store(queue.earliest().0, Relaxed);
+        self.earliest.store(queue.earliest().max(self.earliest()).0, Relaxed);
         Some(token)
     }
 
@@ -60,7 +62,8 @@ impl<T> Timers<T> {
         for (place, token) in due.iter_mut().zip(std::iter::from_fn(|| queue.pop_due(now))) {
             foresee(place.insert(token));
         }
-        self.earliest.store(queue.earliest().0, Relaxed);
+        let next = Some(queue.earliest()).filter(|&next| next <= now);
+        self.earliest.store(next.unwrap_or_else(|| queue.next_look()).0, Relaxed);
         due.iter_mut().map_while(Option::take).for_each(fire);
     }
 }

@@ -18,6 +18,8 @@ use crate::sys::clock::Time;
 const SPAN_BITS: u32 = 18;
 /// So many stale entries, or so much unused room, are not worth tidying up.
 const SLACK: usize = 1024;
+/// A span with this many timers is crowded: waking for each would keep a core busy.
+const CROWD: usize = 16;
 
 /// Names a timer, to remove it. Never reused by its queue.
 #[derive(Clone, Copy)]
@@ -38,11 +40,17 @@ struct Timer<T> {
     token: T,
 }
 
+struct Span {
+    heap: BinaryHeap<Entry>,
+    /// The latest deadline that it has been given.
+    last: Time,
+}
+
 pub struct Queue<T> {
     /// In no span yet, because a timeout is often removed before another is set. Never stale.
     newest: Option<(Time, usize)>,
     /// No heap is empty.
-    spans: BTreeMap<u64, BinaryHeap<Entry>>,
+    spans: BTreeMap<u64, Span>,
     entry_count: usize,
     last_opened: u64,
     /// An empty heap, so that a lone timer allocates nothing.
@@ -59,6 +67,7 @@ impl<T> Default for Queue<T> {
 }
 
 impl<T> Queue<T> {
+    #[inline]
     pub fn insert(&mut self, deadline: Time, token: T) -> TimerKey {
         self.last_serial += 1;
         let serial = self.last_serial;
@@ -71,7 +80,9 @@ impl<T> Queue<T> {
     fn file_newest(&mut self) {
         let Some((deadline, index)) = self.newest.take() else { return };
         let span = self.spans.entry(deadline.0 >> SPAN_BITS);
-        span.or_insert_with(|| mem::take(&mut self.spare)).push(Reverse((deadline, index)));
+        let span = span.or_insert_with(|| Span { heap: mem::take(&mut self.spare), last: deadline });
+        span.heap.push(Reverse((deadline, index)));
+        span.last = span.last.max(deadline);
         self.entry_count += 1;
     }
 
@@ -114,11 +125,20 @@ impl<T> Queue<T> {
         newest
     }
 
+    /// When to look again, for a caller that has taken all that is due. A crowded span is worth one
+    /// look, at its last deadline.
+    pub fn next_look(&mut self) -> Time {
+        self.file_newest();
+        let earliest = self.earliest();
+        let crowded = self.spans.values().next().filter(|span| span.heap.len() >= CROWD);
+        crowded.map_or(earliest, |span| span.last)
+    }
+
     /// Drops its stale entries, which also has the cache misses on all the others' timers overlap.
     fn open_first_span(&mut self) {
         let Some(mut span) = self.spans.first_entry() else { return };
         self.last_opened = *span.key();
-        let heap = span.get_mut();
+        let heap = &mut span.get_mut().heap;
         self.entry_count -= heap.len();
         heap.retain(|&Reverse((deadline, index))| is_live(&self.timers, deadline, index));
         self.entry_count += heap.len();
@@ -128,15 +148,15 @@ impl<T> Queue<T> {
     }
 
     fn front(&self) -> Option<(Time, usize)> {
-        self.spans.first_key_value()?.1.peek().map(|entry| entry.0)
+        self.spans.first_key_value()?.1.heap.peek().map(|entry| entry.0)
     }
 
     fn pop_front(&mut self) {
         let Some(mut span) = self.spans.first_entry() else { return };
-        span.get_mut().pop();
+        span.get_mut().heap.pop();
         self.entry_count -= 1;
-        if span.get().is_empty() {
-            self.spare = span.remove();
+        if span.get().heap.is_empty() {
+            self.spare = span.remove().heap;
             self.spare.shrink_to(SLACK);
         }
     }
@@ -144,7 +164,7 @@ impl<T> Queue<T> {
     #[cold]
     fn sweep(&mut self) {
         self.entry_count = 0;
-        self.spans.retain(|_, heap| {
+        self.spans.retain(|_, Span { heap, .. }| {
             let mut entries = mem::take(heap).into_vec();
             entries.retain(|&Reverse((deadline, index))| is_live(&self.timers, deadline, index));
             entries.sort_unstable();
@@ -197,6 +217,18 @@ mod tests {
             Ok(())
         });
         result.unwrap();
+    }
+
+    #[test]
+    fn only_a_crowd_is_looked_at_late_and_never_past_its_span() {
+        let mut queue = Queue::default();
+        queue.insert(Time(1 << SPAN_BITS), ());
+        for deadline in 1..CROWD as u64 {
+            queue.insert(Time(deadline), ());
+            assert_eq!(queue.next_look(), Time(1));
+        }
+        queue.insert(Time(500), ());
+        assert_eq!([queue.earliest(), queue.next_look()], [Time(1), Time(500)]);
     }
 
     #[test]
