@@ -89,61 +89,93 @@ func mpmc(count uint64) []figure {
 	return []figure{nanosEach(time.Since(start), count)}
 }
 
-func pipeline(items uint64) []figure {
-	start := time.Now()
-	results := startSource(items, pipelineCapacity)
-	for range pipelineStages {
-		results = startStage(results)
+func requests(count uint64) []figure {
+	type request struct {
+		item  uint64
+		reply chan<- uint64
 	}
-	var digest uint64
-	for result := range results {
-		digest ^= result
-	}
-	elapsed := time.Since(start)
-	checkDigest(digest, items, pipelineStages*stageSteps)
-	return []figure{nanosEach(elapsed, items)}
-}
-
-func startSource(items uint64, capacity int) <-chan uint64 {
-	output := make(chan uint64, capacity)
-	go func() {
-		for index := range items {
-			output <- seed(index)
+	return timeJob(count, tinySteps, func() (digest uint64) {
+		requests, digests := make(chan request, requestCapacity), make(chan uint64, clients)
+		defer close(requests)
+		for range servers {
+			go func() {
+				for request := range requests {
+					request.reply <- churn(request.item, tinySteps)
+				}
+			}()
 		}
-		close(output)
-	}()
-	return output
-}
-
-func startStage(input <-chan uint64) <-chan uint64 {
-	output := make(chan uint64, pipelineCapacity)
-	go func() {
-		for item := range input {
-			output <- churn(item, stageSteps)
+		started := split(0, count, clients, func(first, end uint64) {
+			go func() {
+				var digest uint64
+				timer := time.NewTimer(replyTimeout)
+				defer timer.Stop()
+				for index := first; index < end; index++ {
+					reply := make(chan uint64, 1)
+					requests <- request{seed(index), reply}
+					timer.Reset(replyTimeout)
+					select {
+					case result := <-reply:
+						digest ^= result
+					case <-timer.C:
+						panic("the reply timed out")
+					}
+				}
+				digests <- digest
+			}()
+		})
+		for range started {
+			digest ^= <-digests
 		}
-		close(output)
-	}()
-	return output
+		return digest
+	})
 }
 
-func workers(items uint64) []figure {
+func large(count uint64) []figure {
+	const words = 128
 	start := time.Now()
-	jobs := startSource(items, 0)
-	digests := make(chan uint64, workerCount)
-	for range workerCount {
-		go func() {
-			var digest uint64
-			for job := range jobs {
-				digest ^= churn(job, jobSteps)
-			}
-			digests <- digest
-		}()
+	messages := make(chan [words]uint64, streamCapacity)
+	go func() {
+		for number := range count {
+			var message [words]uint64
+			message[number%words], message[(number+1)%words] = number, 1
+			messages <- message
+		}
+	}()
+	for number := range count {
+		message := <-messages
+		check(message[number%words], number)
+		check(message[(number+1)%words], 1)
 	}
-	var digest uint64
-	for range workerCount {
-		digest ^= <-digests
-	}
-	elapsed := time.Since(start)
-	checkDigest(digest, items, jobSteps)
-	return []figure{nanosEach(elapsed, items)}
+	return []figure{nanosEach(time.Since(start), count)}
+}
+
+func fromThread(count uint64) []figure {
+	return stream(count, runtime.LockOSThread, func() {})
+}
+
+// toFuture has a goroutine that is locked to its thread stand for the future.
+func toFuture(count uint64) []figure {
+	return stream(count, func() {}, runtime.LockOSThread)
+}
+
+func stream(count uint64, prepareSender, prepareReceiver func()) []figure {
+	start := time.Now()
+	messages, sum := make(chan uint64, streamCapacity), make(chan uint64, 1)
+	go func() {
+		prepareSender()
+		for number := range count {
+			messages <- number
+		}
+		close(messages)
+	}()
+	go func() {
+		prepareReceiver()
+		var total uint64
+		for number := range messages {
+			total += number
+		}
+		sum <- total
+	}()
+	checkSumBelow(<-sum, count)
+	return []figure{nanosEach(time.Since(start), count)}
 }

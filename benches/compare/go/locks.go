@@ -4,6 +4,7 @@
 package main
 
 import (
+	"math/bits"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -29,6 +30,44 @@ func mutex(count uint64) []figure {
 	finished.Wait()
 	checkSumBelow(sum, count)
 	return []figure{nanosEach(time.Since(start), count)}
+}
+
+// table takes a power of two, so that it can mask and shift as Rust does with a constant.
+func table(shards uint64) workload {
+	type shard struct {
+		sync.Mutex
+		rows []uint64
+		_    [96]byte
+	}
+	mask, shift := shards-1, bits.TrailingZeros64(shards)
+	return func(updates uint64) []figure {
+		table := make([]shard, shards)
+		for index := range table {
+			table[index].rows = make([]uint64, tableRows/shards)
+		}
+		return timeJob(updates, tinySteps, func() (digest uint64) {
+			var finished sync.WaitGroup
+			split(0, updates, tableUsers, func(first, end uint64) {
+				finished.Go(func() {
+					for number := first; number < end; number++ {
+						value := churn(seed(number), tinySteps)
+						row := (value >> 32) % tableRows
+						shard := &table[row&mask]
+						shard.Lock()
+						shard.rows[row>>shift] ^= value
+						shard.Unlock()
+					}
+				})
+			})
+			finished.Wait()
+			for index := range table {
+				for _, value := range table[index].rows {
+					digest ^= value
+				}
+			}
+			return digest
+		})
+	}
 }
 
 // A crowd is goroutines that each do the same number of rounds.

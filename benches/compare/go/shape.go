@@ -23,13 +23,9 @@ const (
 	hogSleep           = time.Millisecond
 	kernelSleeps       = 10
 	kernelSleep        = 5 * time.Millisecond
-	pipelineStages     = 4
-	pipelineCapacity   = 16
-	workerCount        = 8
 	contextSharers     = 100
 	contextTimeout     = time.Hour
 	replyTimeout       = time.Second
-	stageSteps         = 1_400
 	jobSteps           = 7_000
 )
 

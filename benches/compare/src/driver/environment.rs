@@ -16,7 +16,7 @@ pub fn describe(runtimes: &[Runtime]) -> String {
             Runtime::Go => versions.push(go_version()),
             Runtime::Tokio => versions.extend(["tokio", "kanal"].map(crate_version)),
             Runtime::May => versions.push(crate_version("may")),
-            Runtime::Threads => {}
+            Runtime::Threads => versions.push(crate_version("rayon-core")),
         }
     }
     versions.dedup();

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
 
 use clap::builder::PossibleValuesParser;
 use clap::{Parser, ValueEnum};
@@ -15,11 +16,11 @@ use crate::workload::{WORKLOADS, Workload};
 pub struct Options {
     /// Workloads or groups of them to run [default: all that are in no group]
     #[arg(value_name = "WORKLOAD", value_parser = workload_names())]
-    workloads: Vec<String>,
+    pub workloads: Vec<String>,
 
-    /// Numbers of Ps to run each workload on
-    #[arg(long, value_delimiter = ',', default_value = "1,2")]
-    pub procs: Vec<NonZeroUsize>,
+    /// Numbers of Ps to run each workload on [default: 1,2, and for some also 8,64]
+    #[arg(long, value_delimiter = ',')]
+    procs: Vec<NonZeroUsize>,
 
     /// Rounds to take the median of, after one that is discarded
     #[arg(long, default_value = "5")]
@@ -32,6 +33,18 @@ pub struct Options {
     /// Factor to multiply every workload's size by
     #[arg(long, default_value = "1", value_parser = parse_scale)]
     pub scale: f64,
+
+    /// Run the binaries that were built last
+    #[arg(long)]
+    pub no_build: bool,
+
+    /// Also put the output in this page, after `<!-- cargo compare WORKLOADS -->` and up to `<!-- end -->`
+    #[arg(long, value_name = "FILE")]
+    pub page: Option<PathBuf>,
+
+    /// Draw goro's ratios to Go in this SVG file
+    #[arg(long, value_name = "FILE")]
+    pub chart: Option<PathBuf>,
 }
 
 impl Options {
@@ -41,6 +54,14 @@ impl Options {
             let is_default = self.workloads.is_empty() && workload.group.is_none();
             is_default || self.workloads.iter().any(is_named)
         })
+    }
+
+    pub fn procs(&self, workload: &Workload) -> Vec<usize> {
+        match (&self.procs[..], workload.is_crowded) {
+            ([], false) => vec![1, 2],
+            ([], true) => vec![1, 2, 8, 64],
+            (chosen, _) => chosen.iter().map(|procs| procs.get()).collect(),
+        }
     }
 
     /// The chosen runtimes that have any of the chosen workloads, in column order.

@@ -23,9 +23,7 @@ pub fn legend(options: &Options, contests: &[Contest]) -> String {
     legend
 }
 
-pub fn table(contests: &[Contest], runtimes: &[Runtime]) -> String {
-    // The ratios are those of the default switch, unless it was left out.
-    let goro = runtimes.iter().copied().find(|runtime| runtime.is_goro());
+pub fn table(contests: &[Contest], runtimes: &[Runtime], goro: Option<Runtime>) -> String {
     let mut rows = vec![header(runtimes, goro)];
     for same_workload in contests.chunk_by(|left, right| left.workload.name == right.workload.name)
     {
@@ -68,19 +66,9 @@ fn median_cell(contest: &Contest, figure: usize, runtime: Runtime) -> String {
 }
 
 fn ratio_cells(contest: &Contest, figure: usize, goro: Runtime) -> [String; 2] {
-    let median = |runtime: Runtime| contest.entrant(runtime)?.median(figure);
-    let ratio = |peer: Runtime| {
-        let ratio = median(peer)? / median(goro)?;
-        ratio.is_finite().then_some(ratio)
-    };
-    let to_go = ratio(Runtime::Go).map(|ratio| format!("{ratio:.2}"));
-    let to_best = contest
-        .entrants
-        .iter()
-        .filter(|entrant| !entrant.runtime.is_goro())
-        .filter_map(|peer| Some((peer.runtime, ratio(peer.runtime)?)))
-        .min_by(|(_, left), (_, right)| left.total_cmp(right))
-        .map(|(peer, ratio)| format!("{ratio:.2} ({peer})"));
+    let to_go = contest.ratio(figure, goro, Runtime::Go).map(|ratio| format!("{ratio:.2}"));
+    let to_best =
+        contest.ratio_to_best(figure, goro).map(|(peer, ratio)| format!("{ratio:.2} ({peer})"));
     [to_go, to_best].map(|cell| cell.unwrap_or_else(|| ABSENT.to_owned()))
 }
 

@@ -30,7 +30,8 @@ pub fn run(options: &Options, runtimes: &[Runtime]) -> Result<Vec<Contest>> {
     let mut contests: Vec<Contest> = options
         .workloads()
         .flat_map(|workload| {
-            options.procs.iter().map(move |procs| Contest::new(workload, procs.get(), runtimes))
+            let procs = options.procs(workload).into_iter();
+            procs.map(move |procs| Contest::new(workload, procs, runtimes))
         })
         .filter(|contest| !contest.entrants.is_empty())
         .collect();
@@ -65,7 +66,7 @@ impl Contest {
             {
                 continue;
             }
-            eprint!("  {:<20}{procs:>2} P  {runtime:<10}", workload.name);
+            eprint!("  {:<22}{procs:>2} P  {runtime:<10}", workload.name);
             match sample::take(&binary_path(runtime)?, workload, *procs, scale) {
                 Ok(sample) => {
                     eprintln!("{sample:.2?}");
@@ -86,6 +87,21 @@ impl Contest {
 
     pub fn entrant(&self, runtime: Runtime) -> Option<&Entrant> {
         self.entrants.iter().find(|entrant| entrant.runtime == runtime)
+    }
+
+    /// How many times better than `peer` `goro` is.
+    pub fn ratio(&self, figure: usize, goro: Runtime, peer: Runtime) -> Option<f64> {
+        let median = |runtime| self.entrant(runtime)?.median(figure);
+        Some(median(peer)? / median(goro)?).filter(|ratio| ratio.is_finite())
+    }
+
+    /// The best of the runtimes that are not goro, and the ratio to it.
+    pub fn ratio_to_best(&self, figure: usize, goro: Runtime) -> Option<(Runtime, f64)> {
+        let peers = self.entrants.iter().map(|entrant| entrant.runtime);
+        peers
+            .filter(|peer| !peer.is_goro())
+            .filter_map(|peer| Some((peer, self.ratio(figure, goro, peer)?)))
+            .min_by(|(_, left), (_, right)| left.total_cmp(right))
     }
 
     pub fn goro_failed(&self) -> bool {

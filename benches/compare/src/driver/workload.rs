@@ -15,6 +15,10 @@ pub struct Workload {
     /// Peers that are so far behind that more than one sample would only cost time.
     sampled_once: &'static [Runtime],
     warms_up: bool,
+    /// Whether it also runs on many more Ps than there are cores, unless `--procs` is given.
+    pub is_crowded: bool,
+    /// Whether it measures the scheduler, channels or locks, and so counts toward the mean.
+    pub is_scored: bool,
     /// A workload in a group runs only when it or the group is named.
     pub group: Option<&'static str>,
     /// What the driver sends, if the runtime is a server.
@@ -25,26 +29,46 @@ const PER_REQUEST: &[&str] = &["server CPU ns per request", "µs at p99"];
 const WITH_FLOOR: &[Runtime] = &[Go, Tokio, May, Threads];
 
 pub const WORKLOADS: &[Workload] = &[
-    Workload::new("spawn", 1_000_000, &["ns per goroutine"]),
+    Workload::new("spawn", 1_000_000, &["ns per goroutine"]).also_crowded(),
     Workload::new("skynet", 1_000_000, &["ms"]),
-    Workload::new("yield", 2_000_000, &["ns per yield"]),
+    Workload::new("yield", 2_000_000, &["ns per yield"]).also_crowded(),
     Workload::new("ping-pong", 500_000, &["ns per round trip"]),
-    Workload::new("mpmc", 2_000_000, &["ns per message"]),
+    Workload::new("mpmc", 2_000_000, &["ns per message"]).also_crowded(),
     Workload::new("select", 2_000_000, &["ns per message"]),
     // may cannot have this many coroutines.
     Workload::new("timers", 100_000, &["CPU ns per sleep"]).against(&[Go, Tokio]),
-    Workload::new("mutex", 3_000_000, &["ns per lock and unlock"]),
+    Workload::new("mutex", 3_000_000, &["ns per lock and unlock"]).also_crowded(),
     Workload::new("million", 1_000_000, &["ms", "bytes per parked goroutine"]).cold(),
     Workload::new("hog", 1_000, &["ms late at p99"]).sampled_once_on(&[Tokio, May]),
     Workload::new("blocking", 200, &["ms"]).sampled_once_on(&[Tokio, May]),
     Workload::new("blocking-announced", 200, &["ms"]).against(&[Go, Tokio]),
-    // may has no bounded channels, which these two are about.
-    Workload::new("pipeline", 20_000, &["ns per item"]).against(&[Go, Tokio]),
-    Workload::new("workers", 15_000, &["ns per item"]).against(&[Go, Tokio]),
     Workload::new("join", 300_000, &["ns per goroutine"]).sampled_once_on(&[May]),
     Workload::new("timeout", 300_000, &["ns per round trip"]),
-    Workload::new("thread-ping-pong", 10_000, &["ns per round trip"]),
-    Workload::new("pread", 500_000, &["ns per read"]).against(WITH_FLOOR).sampled_once_on(&[Tokio]),
+    Workload::new("thread-ping-pong", 4_000, &["ns per round trip"]),
+    Workload::flow("pipeline", 10_000, &["ns per item"]),
+    Workload::flow("pipeline-short", 70_000, &["ns per item"]).also_crowded(),
+    Workload::flow("pipeline-unbuffered", 30_000, &["ns per item"]),
+    Workload::flow("fan", 70_000, &["ns per item"]).also_crowded(),
+    Workload::flow("scatter", 4_000, &["ns per item"]),
+    Workload::flow("workers", 8_000, &["ns per item"]),
+    Workload::flow("workers-short", 120_000, &["ns per item"]),
+    Workload::flow("per-item", 8_000, &["ns per item"]),
+    Workload::flow("per-item-short", 100_000, &["ns per item"]),
+    Workload::flow("fork-join", 80_000, &["ns per leaf"])
+        .against(&[Go, Tokio, Threads])
+        .also_crowded(),
+    Workload::flow("bursts", 30, &["ns per burst"]),
+    Workload::flow("broadcast", 50, &["ns per delivery"]),
+    Workload::flow("requests", 150_000, &["ns per request"]).also_crowded(),
+    Workload::flow("large", 800_000, &["ns per message"]),
+    Workload::flow("from-thread", 400_000, &["ns per message"]),
+    Workload::flow("to-future", 400_000, &["ns per message"]),
+    Workload::flow("one-lock", 600_000, &["ns per update"]),
+    Workload::flow("shards", 600_000, &["ns per update"]),
+    Workload::new("pread", 500_000, &["ns per read"])
+        .about_io()
+        .against(WITH_FLOOR)
+        .sampled_once_on(&[Tokio]),
     Workload::new("echo-1", 15_000, PER_REQUEST).under(Load::Echo(1)).against(WITH_FLOOR),
     Workload::new("echo-64", 100_000, PER_REQUEST).under(Load::Echo(64)).against(WITH_FLOOR),
     Workload::new("echo-1000", 100_000, PER_REQUEST).under(Load::Echo(1000)).against(WITH_FLOOR),
@@ -87,9 +111,16 @@ impl Workload {
             peers: &[Go, Tokio, May],
             sampled_once: &[],
             warms_up: true,
+            is_crowded: false,
+            is_scored: true,
             group: None,
             load: None,
         }
+    }
+
+    /// may has neither bounded channels nor room for many coroutines, which these are about.
+    const fn flow(name: &'static str, size: u64, units: &'static [&'static str]) -> Self {
+        Self::new(name, size, units).against(&[Go, Tokio])
     }
 
     /// One of the `sync` primitives, timed for each of `CROWDS`.
@@ -99,7 +130,11 @@ impl Workload {
     }
 
     const fn context(name: &'static str, size: u64, units: &'static [&'static str]) -> Self {
-        Self { group: Some("context"), ..Self::new(name, size, units).against(&[Go]) }
+        Self {
+            group: Some("context"),
+            is_scored: false,
+            ..Self::new(name, size, units).against(&[Go])
+        }
     }
 
     const fn against(self, peers: &'static [Runtime]) -> Self {
@@ -107,7 +142,15 @@ impl Workload {
     }
 
     const fn under(self, load: Load) -> Self {
-        Self { load: Some(load), group: Some("servers"), ..self }
+        Self { load: Some(load), group: Some("servers"), ..self.about_io() }
+    }
+
+    const fn about_io(self) -> Self {
+        Self { is_scored: false, ..self }
+    }
+
+    const fn also_crowded(self) -> Self {
+        Self { is_crowded: true, ..self }
     }
 
     const fn sampled_once_on(self, sampled_once: &'static [Runtime]) -> Self {

@@ -4,6 +4,7 @@ pub mod check;
 pub mod child;
 pub mod cpu;
 pub mod figure;
+pub mod flows;
 pub mod hog;
 pub mod io;
 pub mod million;

@@ -20,11 +20,8 @@ pub const HOG_SPINNERS_PER_PROC: u64 = 4;
 pub const HOG_SLEEP: Duration = Duration::from_millis(1);
 pub const KERNEL_SLEEPS: u64 = 10;
 pub const KERNEL_SLEEP: Duration = Duration::from_millis(5);
-pub const PIPELINE_STAGES: u64 = 4;
-pub const PIPELINE_CAPACITY: usize = 16;
 pub const CONTEXT_SHARERS: u64 = 100;
 pub const CONTEXT_TIMEOUT: Duration = Duration::from_secs(3600);
-pub const WORKERS: u64 = 8;
 pub const REPLY_TIMEOUT: Duration = Duration::from_secs(1);
 pub const COMPUTE_GOROUTINES_PER_PROC: u64 = 2;
 
@@ -32,8 +29,6 @@ pub const COMPUTE_GOROUTINES_PER_PROC: u64 = 2;
 pub const LOCKED_STEPS: u64 = 35;
 /// About 300 ns of [`churn`](crate::work::churn).
 pub const UNLOCKED_STEPS: u64 = 210;
-/// About 2 µs of [`churn`](crate::work::churn).
-pub const STAGE_STEPS: u64 = 1_400;
 /// About 10 µs of [`churn`](crate::work::churn).
 pub const JOB_STEPS: u64 = 7_000;
 

@@ -2,8 +2,10 @@
 
 use std::ops::Range;
 use std::thread;
+use std::time::Instant;
 
 use crate::check::Tally;
+use crate::figure::{Figure, Figures};
 use crate::shape::{JOB_STEPS, KERNEL_SLEEP};
 
 /// The input of item `index`, scrambled so that inputs do not cancel out in a digest.
@@ -35,6 +37,26 @@ pub fn digest_jobs(jobs: Range<u64>) -> u64 {
 pub fn check_digest(digest: u64, count: u64, steps: u64) {
     let seeds = (0..count).fold(0, |seeds, index| seeds ^ seed(index));
     assert_eq!(digest, churn(seeds, steps), "wrong digest");
+}
+
+/// Times work that churns each of `items` for `steps`.
+pub struct Job {
+    start: Instant,
+    items: u64,
+    steps: u64,
+}
+
+impl Job {
+    pub fn start(items: u64, steps: u64) -> Self {
+        Self { start: Instant::now(), items, steps }
+    }
+
+    #[track_caller]
+    pub fn finish(&self, digest: u64) -> Figures {
+        let elapsed = self.start.elapsed();
+        check_digest(digest, self.items, self.steps);
+        vec![Figure::nanos_each(elapsed, self.items)]
+    }
 }
 
 /// Blocks the calling thread, as a slow system call would.

@@ -5,11 +5,9 @@ use std::time::Instant;
 
 use compare::check::check_sum_below;
 use compare::figure::{Figure, Figures};
-use compare::shape::{
-    JOB_STEPS, MPMC_CAPACITY, MPMC_RECEIVERS, MPMC_SENDERS, PIPELINE_CAPACITY, PIPELINE_STAGES,
-    REPLY_TIMEOUT, STAGE_STEPS, WORKERS, split,
-};
-use compare::work::{check_digest, churn, seed};
+use compare::flows::{CLIENTS, Large, REQUEST_CAPACITY, SERVERS, STREAM_CAPACITY, TINY_STEPS};
+use compare::shape::{MPMC_CAPACITY, MPMC_RECEIVERS, MPMC_SENDERS, REPLY_TIMEOUT, split};
+use compare::work::{Job, churn, seed};
 use goro::chan::{self, Receiver, Sender};
 use goro::{JoinHandle, go};
 
@@ -75,45 +73,62 @@ pub fn mpmc(messages: u64) -> Figures {
     vec![Figure::nanos_each(start.elapsed(), messages)]
 }
 
-pub fn pipeline(items: u64) -> Figures {
-    let start = Instant::now();
-    let mut results = start_source(items, PIPELINE_CAPACITY);
-    for _ in 0..PIPELINE_STAGES {
-        results = start_stage(results);
+/// Each request brings a channel for its reply.
+pub fn requests(count: u64) -> Figures {
+    let job = Job::start(count, TINY_STEPS);
+    let (sender, requests) = chan::bounded::<(u64, Sender<u64>)>(REQUEST_CAPACITY);
+    for _ in 0..SERVERS {
+        let requests = requests.clone();
+        go!(move || {
+            for (item, reply) in requests.iter() {
+                reply.send(churn(item, TINY_STEPS)).unwrap();
+            }
+        });
     }
-    let digest = results.iter().fold(0, |digest, result| digest ^ result);
-    let elapsed = start.elapsed();
-    check_digest(digest, items, PIPELINE_STAGES * STAGE_STEPS);
-    vec![Figure::nanos_each(elapsed, items)]
-}
-
-fn start_source(items: u64, capacity: usize) -> Receiver<u64> {
-    let (sender, output) = chan::bounded(capacity);
-    go!(move || (0..items).for_each(|index| sender.send(seed(index)).unwrap()));
-    output
-}
-
-fn start_stage(input: Receiver<u64>) -> Receiver<u64> {
-    let (sender, output) = chan::bounded(PIPELINE_CAPACITY);
-    go!(move || {
-        for item in input.iter() {
-            sender.send(churn(item, STAGE_STEPS)).unwrap();
-        }
-    });
-    output
-}
-
-pub fn workers(items: u64) -> Figures {
-    let start = Instant::now();
-    let jobs = start_source(items, 0);
-    let workers: Vec<JoinHandle<u64>> = (0..WORKERS)
-        .map(|_| {
-            let jobs = jobs.clone();
-            go!(move || jobs.iter().fold(0, |digest, job| digest ^ churn(job, JOB_STEPS)))
+    let clients: Vec<JoinHandle<u64>> = split(0..count, CLIENTS)
+        .map(|share| {
+            let sender = sender.clone();
+            go!(move || share.fold(0, |digest, index| {
+                let (reply_sender, reply) = chan::bounded(1);
+                sender.send((seed(index), reply_sender)).unwrap();
+                digest ^ reply.recv_timeout(REPLY_TIMEOUT).unwrap()
+            }))
         })
         .collect();
-    let digest = workers.into_iter().fold(0, |digest, worker| digest ^ worker.join().unwrap());
-    let elapsed = start.elapsed();
-    check_digest(digest, items, JOB_STEPS);
-    vec![Figure::nanos_each(elapsed, items)]
+    job.finish(clients.into_iter().fold(0, |digest, client| digest ^ client.join().unwrap()))
+}
+
+pub fn large(messages: u64) -> Figures {
+    let start = Instant::now();
+    let (sender, receiver) = chan::bounded(STREAM_CAPACITY);
+    go!(move || (0..messages).for_each(|number| sender.send(Large::new(number)).unwrap()));
+    (0..messages).for_each(|number| receiver.recv().unwrap().check(number));
+    vec![Figure::nanos_each(start.elapsed(), messages)]
+}
+
+pub fn from_thread(messages: u64) -> Figures {
+    let start = Instant::now();
+    let (sender, receiver) = chan::bounded(STREAM_CAPACITY);
+    thread::spawn(move || (0..messages).for_each(|number| sender.send(number).unwrap()));
+    check_sum_below(receiver.iter().sum(), messages);
+    vec![Figure::nanos_each(start.elapsed(), messages)]
+}
+
+/// The future has a thread to itself, as under another runtime.
+pub fn to_future(messages: u64) -> Figures {
+    let start = Instant::now();
+    let (sender, receiver) = chan::bounded(STREAM_CAPACITY);
+    let (sum_sender, sum) = chan::bounded(1);
+    let receive_all = async move {
+        let mut sum = 0;
+        while let Ok(number) = receiver.recv_async().await {
+            sum += number;
+        }
+        sum_sender.send_async(sum).await.unwrap();
+    };
+    thread::spawn(|| goro::block_on(receive_all));
+    (0..messages).for_each(|number| sender.send(number).unwrap());
+    drop(sender);
+    check_sum_below(sum.recv().unwrap(), messages);
+    vec![Figure::nanos_each(start.elapsed(), messages)]
 }

@@ -1,15 +1,18 @@
 //! Workloads in which goroutines share a lock or another of the `sync` primitives.
 
+use std::array;
 use std::hint::black_box;
+use std::ops::BitXor;
 use std::time::{Duration, Instant};
 
 use compare::check::check_sum_below;
 use compare::figure::{Figure, Figures};
+use compare::flows::{Shard, TABLE_ROWS, TABLE_USERS, TINY_STEPS, prepare_update};
 use compare::shape::{
     CROWDS, LOCKED_STEPS, MUTEX_CONTENDERS, READS_PER_WRITE, SEMAPHORE_PERMITS, UNLOCKED_STEPS,
     split,
 };
-use compare::work::{churn, seed};
+use compare::work::{Job, churn, seed};
 use goro::sync::{Barrier, Condvar, Mutex, Once, OnceLock, RwLock, Semaphore, WaitGroup};
 use goro::yield_now;
 
@@ -28,6 +31,23 @@ pub fn mutex(count: u64) -> Figures {
     finished.wait();
     check_sum_below(*sum.lock(), count);
     vec![Figure::nanos_each(start.elapsed(), count)]
+}
+
+/// Updates rows all over a table that has `SHARDS` locks.
+pub fn table<const SHARDS: usize>(updates: u64) -> Figures {
+    let new_shard = |_| Shard(Mutex::new(vec![0; TABLE_ROWS / SHARDS]));
+    let table: &[_; SHARDS] = Box::leak(Box::new(array::from_fn(new_shard)));
+    let job = Job::start(updates, TINY_STEPS);
+    let finished = WaitGroup::new();
+    for share in split(0..updates, TABLE_USERS) {
+        finished.go(move || {
+            for (row, value) in share.map(prepare_update) {
+                table[row % SHARDS].0.lock()[row / SHARDS] ^= value;
+            }
+        });
+    }
+    finished.wait();
+    job.finish(table.iter().flat_map(|shard| shard.0.lock().clone()).fold(0, u64::bitxor))
 }
 
 /// Goroutines that each do the same number of rounds.

@@ -3,6 +3,7 @@
 mod channels;
 mod contexts;
 mod events;
+mod flows;
 #[path = "../blocking_io.rs"]
 mod io;
 mod locks;
@@ -11,6 +12,8 @@ mod spawning;
 
 use compare::child;
 use compare::figure::Figures;
+use compare::flows::{PIPELINE, SHARDS, SHORT_PIPELINE, SHORT_STEPS, UNBUFFERED_PIPELINE};
+use compare::shape::JOB_STEPS;
 use goro::fs::File;
 use goro::{go, net};
 
@@ -46,8 +49,24 @@ fn run_workload(name: &str, size: u64) -> Figures {
         "semaphore-yield" => locks::in_crowds(size, locks::semaphore_yield),
         "wait-group" => locks::in_crowds(size, locks::wait_group),
         "wait-group-wait" => locks::in_crowds(size, locks::wait_group_wait),
-        "pipeline" => channels::pipeline(size),
-        "workers" => channels::workers(size),
+        "pipeline" => flows::pipeline(size, PIPELINE),
+        "pipeline-short" => flows::pipeline(size, SHORT_PIPELINE),
+        "pipeline-unbuffered" => flows::pipeline(size, UNBUFFERED_PIPELINE),
+        "fan" => flows::fan(size),
+        "scatter" => flows::scatter(size),
+        "workers" => flows::workers(size, JOB_STEPS),
+        "workers-short" => flows::workers(size, SHORT_STEPS),
+        "per-item" => flows::per_item(size, JOB_STEPS),
+        "per-item-short" => flows::per_item(size, SHORT_STEPS),
+        "fork-join" => flows::fork_join(size),
+        "bursts" => flows::bursts(size),
+        "broadcast" => flows::broadcast(size),
+        "requests" => channels::requests(size),
+        "large" => channels::large(size),
+        "from-thread" => channels::from_thread(size),
+        "to-future" => channels::to_future(size),
+        "one-lock" => locks::table::<1>(size),
+        "shards" => locks::table::<SHARDS>(size),
         "with-cancel" => contexts::with_cancel(size),
         "with-timeout" => contexts::with_timeout(size),
         "with-timeout-watched" => contexts::with_timeout_watched(size),

@@ -7,13 +7,12 @@ use std::time::Instant;
 
 use compare::check::check_sum_below;
 use compare::figure::{Figure, Figures};
-use compare::shape::{
-    JOB_STEPS, MPMC_CAPACITY, MPMC_RECEIVERS, MPMC_SENDERS, PIPELINE_CAPACITY, PIPELINE_STAGES,
-    REPLY_TIMEOUT, STAGE_STEPS, WORKERS, split,
-};
-use compare::work::{check_digest, churn, seed};
+use compare::flows::{CLIENTS, Large, REQUEST_CAPACITY, SERVERS, STREAM_CAPACITY, TINY_STEPS};
+use compare::shape::{MPMC_CAPACITY, MPMC_RECEIVERS, MPMC_SENDERS, REPLY_TIMEOUT, split};
+use compare::work::{Job, churn, seed};
 use kanal::{AsyncReceiver, AsyncSender};
-use tokio::sync::mpsc;
+use tokio::runtime::Builder;
+use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
 use tokio::time;
 
@@ -96,7 +95,7 @@ pub async fn mpmc(messages: u64) -> Figures {
     vec![Figure::nanos_each(start.elapsed(), messages)]
 }
 
-async fn fold_messages(receiver: AsyncReceiver<u64>, fold: impl Fn(u64, u64) -> u64) -> u64 {
+pub async fn fold_messages(receiver: AsyncReceiver<u64>, fold: impl Fn(u64, u64) -> u64) -> u64 {
     let mut folded = 0;
     while let Ok(message) = receiver.recv().await {
         folded = fold(folded, message);
@@ -104,49 +103,66 @@ async fn fold_messages(receiver: AsyncReceiver<u64>, fold: impl Fn(u64, u64) -> 
     folded
 }
 
-pub async fn pipeline(items: u64) -> Figures {
-    let start = Instant::now();
-    let (source, mut results) = mpsc::channel(PIPELINE_CAPACITY);
-    tokio::spawn(async move {
-        for index in 0..items {
-            source.send(seed(index)).await.unwrap();
-        }
+pub async fn requests(count: u64) -> Figures {
+    let job = Job::start(count, TINY_STEPS);
+    let (sender, requests) = kanal::bounded_async::<(u64, oneshot::Sender<u64>)>(REQUEST_CAPACITY);
+    for _ in 0..SERVERS {
+        let requests = requests.clone();
+        tokio::spawn(async move {
+            while let Ok((item, reply)) = requests.recv().await {
+                reply.send(churn(item, TINY_STEPS)).unwrap();
+            }
+        });
+    }
+    let clients = split(0..count, CLIENTS).map(|share| {
+        let sender = sender.clone();
+        tokio::spawn(async move {
+            let mut digest = 0;
+            for index in share {
+                let (reply_sender, reply) = oneshot::channel();
+                sender.send((seed(index), reply_sender)).await.unwrap();
+                digest ^= time::timeout(REPLY_TIMEOUT, reply).await.unwrap().unwrap();
+            }
+            digest
+        })
     });
-    for _ in 0..PIPELINE_STAGES {
-        results = start_stage(results);
-    }
-    let mut digest = 0;
-    while let Some(result) = results.recv().await {
-        digest ^= result;
-    }
-    let elapsed = start.elapsed();
-    check_digest(digest, items, PIPELINE_STAGES * STAGE_STEPS);
-    vec![Figure::nanos_each(elapsed, items)]
+    job.finish(combine_results(clients.collect(), u64::bitxor).await)
 }
 
-fn start_stage(mut input: mpsc::Receiver<u64>) -> mpsc::Receiver<u64> {
-    let (sender, output) = mpsc::channel(PIPELINE_CAPACITY);
+pub async fn large(messages: u64) -> Figures {
+    let start = Instant::now();
+    let (sender, receiver) = kanal::bounded_async(STREAM_CAPACITY);
     tokio::spawn(async move {
-        while let Some(item) = input.recv().await {
-            sender.send(churn(item, STAGE_STEPS)).await.unwrap();
+        for number in 0..messages {
+            sender.send(Large::new(number)).await.unwrap();
         }
     });
-    output
+    for number in 0..messages {
+        receiver.recv().await.unwrap().check(number);
+    }
+    vec![Figure::nanos_each(start.elapsed(), messages)]
 }
 
-pub async fn workers(items: u64) -> Figures {
+pub async fn from_thread(messages: u64) -> Figures {
     let start = Instant::now();
-    let (source, jobs) = kanal::bounded_async(0);
-    tokio::spawn(async move {
-        for index in 0..items {
-            source.send(seed(index)).await.unwrap();
-        }
+    let (sender, receiver) = kanal::bounded(STREAM_CAPACITY);
+    thread::spawn(move || (0..messages).for_each(|number| sender.send(number).unwrap()));
+    check_sum_below(fold_messages(receiver.to_async(), u64::add).await, messages);
+    vec![Figure::nanos_each(start.elapsed(), messages)]
+}
+
+pub async fn to_future(messages: u64) -> Figures {
+    let start = Instant::now();
+    let (sender, receiver) = kanal::bounded_async(STREAM_CAPACITY);
+    let (sum_sender, sum) = oneshot::channel();
+    thread::spawn(move || {
+        let other_runtime = Builder::new_current_thread().build().unwrap();
+        sum_sender.send(other_runtime.block_on(fold_messages(receiver, u64::add))).unwrap();
     });
-    let run_job = |digest: u64, job: u64| digest ^ churn(job, JOB_STEPS);
-    let workers: Vec<JoinHandle<u64>> =
-        (0..WORKERS).map(|_| tokio::spawn(fold_messages(jobs.clone(), run_job))).collect();
-    let digest = combine_results(workers, u64::bitxor).await;
-    let elapsed = start.elapsed();
-    check_digest(digest, items, JOB_STEPS);
-    vec![Figure::nanos_each(elapsed, items)]
+    for number in 0..messages {
+        sender.send(number).await.unwrap();
+    }
+    drop(sender);
+    check_sum_below(sum.await.unwrap(), messages);
+    vec![Figure::nanos_each(start.elapsed(), messages)]
 }

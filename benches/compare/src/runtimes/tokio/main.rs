@@ -2,6 +2,7 @@
 
 mod channels;
 mod events;
+mod flows;
 mod io;
 mod locks;
 mod scheduling;
@@ -10,6 +11,8 @@ mod waiting;
 
 use compare::child;
 use compare::figure::Figures;
+use compare::flows::{PIPELINE, SHARDS, SHORT_PIPELINE, SHORT_STEPS, UNBUFFERED_PIPELINE};
+use compare::shape::JOB_STEPS;
 use tokio::runtime::Builder;
 
 fn main() {
@@ -36,8 +39,24 @@ async fn run_workload(name: String, size: u64) -> Figures {
         "mpmc" => channels::mpmc(size).await,
         "select" => events::selects(size).await,
         "timers" => events::timers(size).await,
-        "pipeline" => channels::pipeline(size).await,
-        "workers" => channels::workers(size).await,
+        "pipeline" => flows::pipeline(size, PIPELINE).await,
+        "pipeline-short" => flows::pipeline(size, SHORT_PIPELINE).await,
+        "pipeline-unbuffered" => flows::pipeline(size, UNBUFFERED_PIPELINE).await,
+        "fan" => flows::fan(size).await,
+        "scatter" => flows::scatter(size).await,
+        "workers" => flows::workers(size, JOB_STEPS).await,
+        "workers-short" => flows::workers(size, SHORT_STEPS).await,
+        "per-item" => flows::per_item(size, JOB_STEPS).await,
+        "per-item-short" => flows::per_item(size, SHORT_STEPS).await,
+        "fork-join" => flows::fork_join(size).await,
+        "bursts" => flows::bursts(size).await,
+        "broadcast" => flows::broadcast(size).await,
+        "requests" => channels::requests(size).await,
+        "large" => channels::large(size).await,
+        "from-thread" => channels::from_thread(size).await,
+        "to-future" => channels::to_future(size).await,
+        "one-lock" => locks::table::<1>(size).await,
+        "shards" => locks::table::<SHARDS>(size).await,
         "mutex" => locks::mutex(size).await,
         "yield" => scheduling::yields(size).await,
         "hog" => scheduling::hog(size).await,

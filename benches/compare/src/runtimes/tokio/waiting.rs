@@ -17,6 +17,10 @@ impl Countdown {
         Box::leak(Box::new(Self { remaining: AtomicU64::new(count), reached_zero: Notify::new() }))
     }
 
+    pub fn add(&self, count: u64) {
+        self.remaining.fetch_add(count, Ordering::Relaxed);
+    }
+
     pub fn done(&self) {
         if self.remaining.fetch_sub(1, Ordering::AcqRel) == 1 {
             self.reached_zero.notify_one();
