@@ -3,6 +3,9 @@
 //!
 //!     cargo run --release --example handoff -- --json results.json --svg chart.svg
 
+#[path = "../measuring/mod.rs"]
+mod measuring;
+
 mod case;
 mod chart;
 mod measure;
@@ -10,15 +13,13 @@ mod options;
 mod report;
 mod work;
 
-use std::error::Error;
 use std::process::{Command, ExitCode};
 use std::{env, fs};
 
 use case::Case;
 use measure::Figures;
+use measuring::{Result, numbers, output_of};
 use options::Options;
-
-type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 /// Has this process run the case with that number, and print its figures.
 const CASE: &str = "HANDOFF_CASE";
@@ -30,13 +31,7 @@ struct Row {
 }
 
 fn main() -> ExitCode {
-    run().map_or_else(
-        |error| {
-            eprintln!("{error}");
-            ExitCode::FAILURE
-        },
-        |()| ExitCode::SUCCESS,
-    )
+    measuring::exit_code(run())
 }
 
 fn run() -> Result<()> {
@@ -66,10 +61,6 @@ fn run() -> Result<()> {
 
 fn run_child(number: usize) -> Result<Figures> {
     let mut command = Command::new(env::current_exe()?);
-    let output = command.args(env::args().skip(1)).env(CASE, number.to_string()).output()?;
-    if !output.status.success() {
-        let complaint = String::from_utf8_lossy(&output.stderr);
-        return Err(complaint.lines().last().map_or(output.status.to_string(), Into::into).into());
-    }
-    Figures::from_line(&String::from_utf8(output.stdout)?)
+    command.args(env::args().skip(1)).env(CASE, number.to_string());
+    Ok(Figures(numbers(&output_of(&mut command)?)?))
 }

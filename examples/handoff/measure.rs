@@ -5,11 +5,11 @@ use std::{fs, io, thread};
 
 use goro::runtime::{self, Config, IoBackend};
 use goro::{chan, go};
-use nix::sys::resource::{Resource, UsageWho, getrlimit, getrusage, setrlimit};
+use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
 
-use crate::Result;
 use crate::case::{Case, Way};
+use crate::measuring::{Result, allow_many_files};
 use crate::options::Options;
 use crate::work::{self, Operation};
 
@@ -35,11 +35,6 @@ impl Figures {
 
     pub fn to_line(&self) -> String {
         self.0.map(|figure| figure.to_string()).join(" ")
-    }
-
-    pub fn from_line(line: &str) -> Result<Self> {
-        let figures: Vec<f64> = line.split_whitespace().flat_map(str::parse).collect();
-        Ok(Self(figures.try_into().map_err(|_| format!("unexpected output {line:?}"))?))
     }
 }
 
@@ -76,8 +71,7 @@ pub fn run(case: Case, options: &Options) -> Result<Figures> {
 }
 
 fn start_runtime(case: Case) -> Result<()> {
-    let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
-    setrlimit(Resource::RLIMIT_NOFILE, most, most)?;
+    allow_many_files()?;
     // Enough for every goroutine to block at once.
     let config = Config::new().max_threads(case.goroutines + 1000);
     match case.way {

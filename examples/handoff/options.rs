@@ -5,8 +5,8 @@ use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::Result;
 use crate::case::{Case, Workload};
+use crate::measuring::{Result, value, values};
 
 pub const USAGE: &str = "\
 Usage: handoff [WORKLOAD]... [OPTION]...
@@ -31,7 +31,6 @@ pub struct Options {
 impl Options {
     /// `None` asks for help.
     pub fn parse(mut words: impl Iterator<Item = String>) -> Result<Option<Self>> {
-        let counts = |list: &str| list.split(',').map(str::parse).collect();
         let mut options = Self {
             workloads: Vec::new(),
             goroutines: [1, 16, 256, 10_000].into_iter().flat_map(NonZeroUsize::new).collect(),
@@ -42,20 +41,16 @@ impl Options {
             svg: None,
         };
         while let Some(word) = words.next() {
-            let mut value = || words.next().ok_or(format!("{word} needs a value"));
-            let bad = |error| format!("{word} takes positive whole numbers: {error}");
             match word.as_str() {
                 "-h" | "--help" => return Ok(None),
-                "--goroutines" => {
-                    options.goroutines = std::result::Result::map_err(counts(&value()?), bad)?
-                }
+                "--goroutines" => options.goroutines = values(&word, words.next())?,
                 "--millis" => {
-                    let millis: NonZeroU32 = value()?.parse().map_err(bad)?;
+                    let millis: NonZeroU32 = value(&word, words.next())?;
                     options.duration = Duration::from_millis(millis.get().into());
                 }
-                "--dir" => options.directory = value()?.into(),
-                "--json" => options.json = Some(value()?.into()),
-                "--svg" => options.svg = Some(value()?.into()),
+                "--dir" => options.directory = value(&word, words.next())?,
+                "--json" => options.json = Some(value(&word, words.next())?),
+                "--svg" => options.svg = Some(value(&word, words.next())?),
                 name => {
                     let workload = Workload::ALL.into_iter().find(|known| known.name() == name);
                     options

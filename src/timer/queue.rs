@@ -80,7 +80,8 @@ impl<T> Queue<T> {
     fn file_newest(&mut self) {
         let Some((deadline, index)) = self.newest.take() else { return };
         let span = self.spans.entry(deadline.0 >> SPAN_BITS);
-        let span = span.or_insert_with(|| Span { heap: mem::take(&mut self.spare), last: deadline });
+        let span =
+            span.or_insert_with(|| Span { heap: mem::take(&mut self.spare), last: deadline });
         span.heap.push(Reverse((deadline, index)));
         span.last = span.last.max(deadline);
         self.entry_count += 1;
