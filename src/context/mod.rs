@@ -15,6 +15,7 @@
 //! ```
 
 mod ambient;
+mod block_on;
 mod cancel;
 mod done;
 mod error;

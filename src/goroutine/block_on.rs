@@ -1,12 +1,11 @@
 //! Driving a future.
 
-use std::pin::pin;
+use std::convert::Infallible;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
-use std::task::{Context, Poll, Wake, Waker};
-use std::{mem, ptr};
+use std::task::{Context, Poll};
 
-use crate::base::spin::SpinLock;
-use crate::sched::{self, Limit, WaitQueue, WaitReason, enter, enter_switchable};
+use crate::sched::{Chime, Limit};
 
 /// Runs a future to its end. Between polls only the calling goroutine is parked, until the future's
 /// waker is woken. On a plain thread it blocks the thread.
@@ -23,53 +22,33 @@ use crate::sched::{self, Limit, WaitQueue, WaitReason, enter, enter_switchable};
 /// ```
 #[track_caller]
 pub fn block_on<F: IntoFuture>(future: F) -> F::Output {
+    let Ok(output) = block_on_within(future, Limit::NONE, || Ok::<(), Infallible>(()));
+    output
+}
+
+/// As [`block_on`], with waits that `limit` ends. It gives up when `check` fails before a wait.
+#[inline]
+#[track_caller]
+pub(crate) fn block_on_within<F: IntoFuture, E>(
+    future: F,
+    limit: Limit<'_>,
+    check: impl Fn() -> Result<(), E>,
+) -> Result<F::Output, E> {
     let mut future = pin!(future.into_future());
-    let bell = Arc::new(Bell::default());
-    let waker = Waker::from(Arc::clone(&bell));
+    let chime = Arc::<Chime>::default();
+    let waker = chime.waker();
     loop {
-        if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(&waker)) {
-            return output;
+        if let Poll::Ready(output) = poll(future.as_mut(), &mut Context::from_waker(&waker)) {
+            return Ok(output);
         }
-        bell.wait();
+        check()?;
+        chime.wait(limit);
     }
 }
 
-#[derive(Default)]
-struct Bell(SpinLock<State>);
-
-#[derive(Default)]
-struct State {
-    /// It rang while nobody was waiting.
-    has_rung: bool,
-    waiter: WaitQueue,
-}
-
-impl Bell {
-    #[track_caller]
-    fn wait(&self) {
-        let mut entered = enter_switchable();
-        let mut state = self.0.lock();
-        if mem::take(&mut state.has_rung) {
-            drop((state, entered));
-            // A future that wakes itself means to let others run.
-            return sched::yield_now();
-        }
-        let (slot, reason) = (ptr::null_mut(), WaitReason::Future);
-        entered.wait_in(state, |state| &mut state.waiter, slot, reason, Limit::NONE);
-    }
-}
-
-impl Wake for Bell {
-    fn wake(self: Arc<Self>) {
-        self.wake_by_ref();
-    }
-
-    fn wake_by_ref(self: &Arc<Self>) {
-        let mut entered = enter();
-        let mut state = self.0.lock();
-        let waiter = state.waiter.claim_first();
-        state.has_rung = waiter.is_none();
-        drop(state);
-        entered.wake_all(waiter.into_iter());
-    }
+/// Not inlined, or the thread-locals that the future uses would leave their addresses in the frame
+/// that waits, and tie the goroutine to its thread.
+#[inline(never)]
+fn poll<F: Future>(future: Pin<&mut F>, context: &mut Context<'_>) -> Poll<F::Output> {
+    future.poll(context)
 }

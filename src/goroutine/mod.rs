@@ -12,6 +12,7 @@ use std::panic;
 use std::time::Duration;
 
 pub use block_on::block_on;
+pub(crate) use block_on::block_on_within;
 pub use builder::Builder;
 pub use grow::grow_stack;
 pub use handle::{Goroutine, JoinHandle, current};

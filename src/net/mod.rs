@@ -13,7 +13,7 @@
 //! let listener = TcpListener::bind("127.0.0.1:0")?;
 //! let mut client = TcpStream::connect(listener.local_addr()?)?;
 //! go!(move || {
-//!     for stream in listener.incoming().flatten() {
+//!     while let Ok((stream, _)) = listener.accept_retrying() {
 //!         go!(move || io::copy(&mut &stream, &mut &stream));
 //!     }
 //! });
@@ -23,8 +23,10 @@
 //! # io::Result::Ok(())
 //! ```
 
+mod listener;
 mod lookup;
 mod socket;
+mod stream;
 mod tcp;
 mod udp;
 pub mod unix;

@@ -1,15 +1,13 @@
 //! What all sockets have in common. Each wraps its namesake in std, which is kept non-blocking.
 
-use std::io::{self, IoSlice};
+use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 
-use nix::libc;
 use socket2::{Domain, SockRef, Socket, Type};
 
 use crate::io::{Bounds, Source};
 use crate::poll::Direction;
-use crate::sys::descriptor;
 
 /// A non-blocking stream socket, about to connect.
 pub fn new_stream<T: From<OwnedFd> + AsFd>(domain: Domain) -> io::Result<Source<T>> {
@@ -47,20 +45,6 @@ pub fn disown<T: AsFd + From<OwnedFd>>(source: Arc<Source<T>>) -> io::Result<T> 
         socket.set_write_timeout(source.timeout(Direction::Write))
     })?;
     Ok(source.into_inner())
-}
-
-#[inline]
-#[track_caller]
-pub fn send<T: AsFd>(source: &Source<T>, bytes: &[u8]) -> io::Result<usize> {
-    source.write_fully(bytes, |inner, rest| descriptor::send(inner.as_fd(), rest))
-}
-
-#[track_caller]
-pub fn send_vectored<T: AsFd>(source: &Source<T>, slices: &[IoSlice<'_>]) -> io::Result<usize> {
-    let slices = &slices[..slices.len().min(libc::UIO_MAXIOV as usize)];
-    source.perform(Direction::Write, |inner| {
-        SockRef::from(inner).send_vectored_with_flags(slices, libc::MSG_NOSIGNAL)
-    })
 }
 
 /// Methods that std's socket answers without waiting.

@@ -1,9 +1,8 @@
 //! TCP.
 
-use std::io::{self, ErrorKind, IoSlice, IoSliceMut, Read, Write};
+use std::io::{self, ErrorKind};
 use std::iter::FusedIterator;
 use std::net::{Shutdown, SocketAddr, ToSocketAddrs};
-use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,11 +10,12 @@ use nix::errno::Errno;
 use nix::libc;
 use socket2::{Domain, SockRef};
 
+use super::listener::listener;
 use super::lookup;
 use super::socket::{self, forward, socket};
-use crate::io::{Bounds, Source, check_timeout, stream_traits, timeout_methods};
+use super::stream::stream;
+use crate::io::{Bounds, Source, check_timeout, timeout_methods};
 use crate::poll::Direction;
-use crate::sys::descriptor;
 
 /// A TCP connection. See the [module](super) for an example.
 ///
@@ -32,7 +32,8 @@ pub struct Incoming<'a>(&'a TcpListener);
 
 socket!(TcpStream, std::net::TcpStream, holds_address: false);
 socket!(TcpListener, std::net::TcpListener, holds_address: true);
-stream_traits!(TcpStream);
+stream!(TcpStream);
+listener!(TcpListener, TcpStream, SocketAddr);
 
 impl TcpStream {
     /// Connects to the first of the host's addresses that answers.
@@ -83,37 +84,6 @@ impl TcpStream {
         set_ttl(ttl: u32) -> ();
         ttl() -> u32;
     });
-}
-
-impl Read for &TcpStream {
-    #[track_caller]
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.drain(buffer.len(), |stream| descriptor::receive(stream.as_fd(), buffer))
-    }
-
-    #[track_caller]
-    fn read_vectored(&mut self, buffers: &mut [IoSliceMut<'_>]) -> io::Result<usize> {
-        // The kernel is given no more than this many.
-        let used = buffers.iter().take(libc::UIO_MAXIOV as usize);
-        let room = used.map(|buffer| buffer.len()).sum();
-        self.0.drain(room, |mut stream| stream.read_vectored(buffers))
-    }
-}
-
-impl Write for &TcpStream {
-    #[track_caller]
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        socket::send(&self.0, bytes)
-    }
-
-    #[track_caller]
-    fn write_vectored(&mut self, slices: &[IoSlice<'_>]) -> io::Result<usize> {
-        socket::send_vectored(&self.0, slices)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
 }
 
 impl TcpListener {

@@ -1,7 +1,7 @@
 //! Unix domain sockets. This mirrors [`std::os::unix::net`].
 
 use std::ffi::OsStr;
-use std::io::{self, ErrorKind, IoSlice, IoSliceMut, Read, Write};
+use std::io::{self, ErrorKind};
 use std::net::Shutdown;
 use std::os::fd::AsFd;
 use std::os::linux::net::SocketAddrExt;
@@ -14,8 +14,10 @@ use std::sync::Arc;
 
 use socket2::{Domain, SockAddr, SockRef};
 
+use super::listener::listener;
 use super::socket::{self, forward, open, socket};
-use crate::io::{Bounds, Source, stream_traits, timeout_methods};
+use super::stream::stream;
+use crate::io::{Bounds, Source, timeout_methods};
 use crate::poll::Direction;
 use crate::sys::descriptor;
 
@@ -64,7 +66,8 @@ pub struct Incoming<'a>(&'a UnixListener);
 socket!(UnixStream, std::os::unix::net::UnixStream, holds_address: false);
 socket!(UnixListener, std::os::unix::net::UnixListener, holds_address: true);
 socket!(UnixDatagram, std::os::unix::net::UnixDatagram, holds_address: true);
-stream_traits!(UnixStream);
+stream!(UnixStream);
+listener!(UnixListener, UnixStream, SocketAddr);
 
 impl UnixStream {
     /// Connects to the listener at `path`, and waits if its backlog is full.
@@ -97,34 +100,6 @@ impl UnixStream {
         peer_addr() -> SocketAddr;
         shutdown(how: Shutdown) -> ();
     });
-}
-
-impl Read for &UnixStream {
-    #[track_caller]
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.perform(Direction::Read, |mut stream| stream.read(buffer))
-    }
-
-    #[track_caller]
-    fn read_vectored(&mut self, buffers: &mut [IoSliceMut<'_>]) -> io::Result<usize> {
-        self.0.perform(Direction::Read, |mut stream| stream.read_vectored(buffers))
-    }
-}
-
-impl Write for &UnixStream {
-    #[track_caller]
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        socket::send(&self.0, bytes)
-    }
-
-    #[track_caller]
-    fn write_vectored(&mut self, slices: &[IoSlice<'_>]) -> io::Result<usize> {
-        socket::send_vectored(&self.0, slices)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
 }
 
 impl UnixListener {

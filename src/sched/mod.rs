@@ -9,7 +9,7 @@
 //! | [`machine`], [`run_loop`] | An M, and its loop |
 //! | [`processor`], [`pick`], [`steal`] | A P, the order of its turns, and finding work elsewhere |
 //! | [`run_queue`], [`global_queue`], [`sidelines`] | Where runnable goroutines wait |
-//! | [`waiter`], [`park`], [`alarm`], [`wakers`] | Waiting and waking |
+//! | [`waiter`], [`park`], [`alarm`], [`wakers`], [`chime`] | Waiting and waking |
 //! | [`netpoll`] | Waiting for I/O, and looking for it |
 //! | [`idle`] | Sleeping Ms and idle Ps |
 //! | [`entered`], [`lease`] | Being inside the runtime, and losing a P while outside |
@@ -24,6 +24,7 @@ mod alarm;
 mod ambient;
 mod blocking;
 mod cancellation;
+mod chime;
 mod entered;
 mod family;
 mod global_queue;
@@ -71,6 +72,7 @@ pub use alarm::Appointment;
 pub use ambient::{Ambient, ambient, with_ambient};
 pub use blocking::{Pin, blocking};
 pub use cancellation::{Cancellation, Limit};
+pub use chime::Chime;
 pub use entered::{Entered, enter, enter_switchable};
 pub use family::Family;
 use global_queue::GlobalQueue;

@@ -16,6 +16,7 @@
 //! costs one load, until a goroutine first has to wait.
 
 mod backend;
+mod sleeper;
 mod token;
 mod transfer;
 mod watch;
@@ -28,14 +29,15 @@ use std::sync::atomic::Ordering::Relaxed;
 use crossbeam_utils::CachePadded;
 
 pub use backend::Choice;
+use sleeper::{Sleeper, waking};
 use token::Token;
 pub use transfer::transfer;
 pub use watch::Watch;
 
+use super::Scheduler;
 use super::goroutine::Runnable;
 use super::machine::{Inside, Machine};
 use super::processor::{Processor, RING_CAPACITY, Shared};
-use super::{Claim, Scheduler};
 use crate::base::parker::Parker;
 pub use crate::poll::Events;
 use crate::poll::{BATCH, Ring, Set};
@@ -53,7 +55,7 @@ pub struct Netpoll {
     rings: Box<[OnceLock<&'static Ring>]>,
     choice: Choice,
     /// Descriptors that have been waited for, and transfers. Relaxed: it is raised by a processor's
-    /// holder, who synchronises with any sleeper through the idle list.
+    /// holder, who synchronises with any sleeper through the idle list, or before a `look_again`.
     interests: CachePadded<AtomicUsize>,
 }
 
@@ -90,7 +92,7 @@ impl Netpoll {
         self.rings.get(processor.index)?.get().copied()
     }
 
-    fn deliver(&self, events: &Events, most: usize, wake: &mut impl FnMut(Claim)) {
+    fn deliver(&self, events: &Events, most: usize, wake: &mut impl FnMut(Sleeper)) {
         for event in events.iter() {
             // SAFETY: it comes from our set.
             match unsafe { Token::decode(event.token()) } {
@@ -108,13 +110,15 @@ impl Netpoll {
     }
 }
 
-fn reap(ring: &Ring, most: usize, wake: &mut impl FnMut(Claim)) {
+fn reap(ring: &Ring, most: usize, wake: &mut impl FnMut(Sleeper)) {
     for &(token, result) in ring.reap(&mut [(0, 0); BATCH][..most]) {
         // SAFETY: it comes from one of our rings, which reports each request once.
         unsafe {
             match Token::decode(token) {
                 Token::Poll(record, direction) => record.on_poll(direction, wake),
-                Token::Transfer(request) => transfer::complete(request, result, wake),
+                Token::Transfer(request) => {
+                    transfer::complete(request, result, &mut |claim| wake(Sleeper::Waiter(claim)))
+                }
                 Token::Ring(_) | Token::Edge(_) => unreachable!("those go to the set"),
             }
         }
@@ -126,12 +130,6 @@ fn submit(ring: &Ring, machine: &'static Machine) {
         // SAFETY: operations are queued only by `transfer`, and this one has not completed.
         ring.submit(|token| unsafe { transfer::adopt(token, machine) });
     }
-}
-
-/// Adapts `queue` to take claims.
-fn waking(mut queue: impl FnMut(Runnable)) -> impl FnMut(Claim) {
-    // SAFETY: the claim was the right to wake it.
-    move |claim| claim.wake().into_iter().for_each(|woken| queue(unsafe { Runnable::new(woken) }))
 }
 
 impl Shared {

@@ -7,22 +7,27 @@
 //!
 //! With epoll, a descriptor joins the set at its first wait and stays. With io_uring, each wait
 //! needs a poll, which stays armed for the next waiter if this one gives up. A caller that keeps
-//! its thread uses neither, and polls the descriptor itself.
+//! its thread uses neither, and polls the descriptor itself. A future leaves its waker instead of
+//! waiting.
 
 use std::io;
 use std::os::fd::BorrowedFd;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::task::{Poll, Waker};
 use std::time::Duration;
 use std::{mem, ptr};
 
 use crossbeam_queue::SegQueue;
 
+use super::sleeper::{Callback, Sleeper};
 use super::{NETPOLL, Netpoll, Token, for_caller, reap, waking};
 use crate::base::spin::{SpinGuard, SpinLock};
 use crate::poll::{self, BATCH, Direction, Event, Ring};
 use crate::sched::entered::Entered;
-use crate::sched::{Claim, Limit, Place, WaitQueue, WaitReason, Waiter, enter, enter_switchable};
+use crate::sched::{
+    Limit, Place, Scheduler, WaitQueue, WaitReason, Waiter, enter, enter_switchable,
+};
 use crate::sys::backoff::Backoff;
 use crate::sys::bell::Bell;
 use crate::sys::clock::Time;
@@ -65,6 +70,7 @@ impl Drop for PollingThread {
 #[derive(Default)]
 struct State {
     goroutines: [WaitQueue; 2],
+    futures: [Option<Callback>; 2],
     /// Only a close wakes these.
     threads: WaitQueue,
     /// Where a poll is armed.
@@ -73,6 +79,15 @@ struct State {
     is_counted: bool,
     /// The watch is gone, and the last poll to complete frees the record.
     is_abandoned: bool,
+}
+
+impl State {
+    #[inline]
+    fn take_sleepers(&mut self, direction: Direction) -> impl Iterator<Item = Sleeper> + use<> {
+        let side = direction as usize;
+        let future = self.futures[side].take().map(Sleeper::Future);
+        self.goroutines[side].claim_all().map(Sleeper::Waiter).chain(future)
+    }
 }
 
 impl Watch {
@@ -126,6 +141,35 @@ impl Watch {
         let side = direction as usize;
         entered.wait_in(state, |state| &mut state.goroutines[side], ptr::null_mut(), reason, limit);
         Ok(())
+    }
+
+    /// As [`wait`](Self::wait), for a future. `waker` replaces the last one for this direction.
+    pub fn poll(
+        &self,
+        fd: BorrowedFd<'_>,
+        direction: Direction,
+        seen: u32,
+        waker: &Waker,
+    ) -> Poll<io::Result<()>> {
+        let (netpoll, is_goroutine) = (Netpoll::get_or_start()?, for_caller().is_some());
+        // First, so that it is dropped last, outside the runtime.
+        let mut callback = Some(Callback::from(waker));
+        let mut entered = enter();
+        let mut state = self.0.state.lock();
+        if self.is_closed() || self.edges(direction) != seen {
+            return Poll::Ready(Ok(()));
+        }
+        let processor = entered.processor().filter(|_| is_goroutine).map(|held| held.shared);
+        let ring =
+            processor.filter(|_| netpoll.polls_in_rings()).and_then(|it| netpoll.ring_for(it));
+        self.arm(&mut state, netpoll, ring, fd, direction)?;
+        mem::swap(&mut state.futures[direction as usize], &mut callback);
+        drop(state);
+        if processor.is_none() {
+            // Every machine may be asleep, and none on the poller.
+            Scheduler::get().look_again();
+        }
+        Poll::Pending
     }
 
     #[inline(never)]
@@ -200,10 +244,11 @@ impl Watch {
             return false;
         }
         self.0.is_closed.store(true, Release);
-        let [readers, writers] = state.goroutines.each_mut().map(WaitQueue::claim_all);
+        let [readers, writers] = Direction::BOTH.map(|direction| state.take_sleepers(direction));
         let (threads, polls) = (state.threads.claim_all(), state.polls);
         drop(state);
-        entered.wake_all(readers.chain(writers).chain(threads));
+        readers.chain(writers).for_each(waking(|goroutine| entered.ready(goroutine)));
+        entered.wake_all(threads);
         self.cancel(polls);
         true
     }
@@ -269,31 +314,35 @@ impl Drop for Watch {
 }
 
 impl Record {
-    pub(super) fn on_edge(&self, event: Event, wake: &mut impl FnMut(Claim)) {
+    pub(super) fn on_edge(&self, event: Event, wake: &mut impl FnMut(Sleeper)) {
         let mut state = self.state.lock();
         if event.is_irregular() && state.is_counted {
             self.is_irregular.store(true, Relaxed);
         }
-        let claims = Direction::BOTH
+        let sleepers = Direction::BOTH
             .map(|direction| event.concerns(direction).then(|| self.edge(&mut state, direction)));
         drop(state);
-        claims.into_iter().flatten().flatten().for_each(wake);
+        sleepers.into_iter().flatten().flatten().for_each(wake);
     }
 
     /// A poll that was cancelled or failed counts too: whoever still waits makes another.
-    pub(super) fn on_poll(&'static self, direction: Direction, wake: &mut impl FnMut(Claim)) {
+    pub(super) fn on_poll(&'static self, direction: Direction, wake: &mut impl FnMut(Sleeper)) {
         let mut state = self.state.lock();
         state.polls[direction as usize] = None;
-        let claims = self.edge(&mut state, direction);
+        let sleepers = self.edge(&mut state, direction);
         self.free_if_unused(state);
-        claims.for_each(wake);
+        sleepers.for_each(wake);
     }
 
     #[inline]
-    fn edge(&self, state: &mut State, direction: Direction) -> impl Iterator<Item = Claim> + use<> {
+    fn edge(
+        &self,
+        state: &mut State,
+        direction: Direction,
+    ) -> impl Iterator<Item = Sleeper> + use<> {
         let edges = &self.edges[direction as usize];
         edges.store(edges.load(Relaxed).wrapping_add(1), Relaxed);
-        state.goroutines[direction as usize].claim_all()
+        state.take_sleepers(direction)
     }
 
     #[inline]

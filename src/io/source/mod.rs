@@ -1,9 +1,12 @@
 //! A non-blocking descriptor that acts as a blocking one. Every socket and pipe is one of these.
 
+mod stream;
+
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64};
+use std::task::{Poll, Waker, ready};
 use std::time::Duration;
 
 use nix::errno::Errno;
@@ -106,6 +109,27 @@ impl<T: AsFd> Source<T> {
         }
     }
 
+    /// As [`perform`](Self::perform), for a future. Timeouts and contexts do not apply.
+    #[inline]
+    pub fn poll<R>(
+        &self,
+        direction: Direction,
+        waker: &Waker,
+        mut call: impl FnMut(&T) -> io::Result<R>,
+    ) -> Poll<io::Result<R>> {
+        let watch = &self.watch.watch;
+        loop {
+            let seen = watch.edges(direction);
+            match self.control(&mut call) {
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                    ready!(watch.poll(self.inner.as_fd(), direction, seen, waker))?;
+                }
+                result => return Poll::Ready(result),
+            }
+        }
+    }
+
     /// `None` if it is time to wait. A timeout counts only after one more try, and as the kernel's.
     #[inline]
     fn attempt<R>(
@@ -121,35 +145,6 @@ impl<T: AsFd> Source<T> {
                 }
                 result => Some(result),
             };
-        }
-    }
-
-    /// As [`perform`](Self::perform), for TCP, where a read that leaves part of its `room` unused has
-    /// taken all there was. The next one then waits first, and saves a call that would fail.
-    #[inline]
-    #[track_caller]
-    pub fn drain(
-        &self,
-        room: usize,
-        mut read: impl FnMut(&T) -> io::Result<usize>,
-    ) -> io::Result<usize> {
-        let watch = &self.watch.watch;
-        let mut bounds = Bounds::begin(self.timeout(Direction::Read))?;
-        let mut seen = watch.edges(Direction::Read);
-        let is_drained = self.drained_at.load(Relaxed) == u64::from(seen) && !watch.is_irregular();
-        if is_drained && room > 0 && !self.is_nonblocking() {
-            watch.wait(self.inner.as_fd(), Direction::Read, seen, bounds.limit())?;
-            bounds.check_context()?;
-        }
-        let result = self.perform_within(&mut bounds, Direction::Read, |inner| {
-            seen = watch.edges(Direction::Read);
-            read(inner)
-        });
-        let is_short = result.as_ref().is_ok_and(|count| (1..room).contains(count));
-        self.drained_at.store(if is_short { seen.into() } else { NOT_DRAINED }, Relaxed);
-        match result {
-            Ok(0) if room > 0 => self.take_unreported().map_or(Ok(0), Err),
-            result => result,
         }
     }
 
@@ -175,42 +170,6 @@ impl<T: AsFd> Source<T> {
             // One may have come just before the shutdown.
             Some(receive(inner)).filter(|last| !would_block(last)).unwrap_or_else(&nothing)
         })
-    }
-
-    /// Writes all of `bytes`, as a blocking descriptor does, or as many as went before an error.
-    #[inline]
-    #[track_caller]
-    pub fn write_fully(
-        &self,
-        bytes: &[u8],
-        mut write: impl FnMut(&T, &[u8]) -> io::Result<usize>,
-    ) -> io::Result<usize> {
-        let mut written = 0;
-        let result = self.perform(Direction::Write, |inner| {
-            loop {
-                let count = write(inner, &bytes[written..])?;
-                written += count;
-                if count == 0 || written == bytes.len() {
-                    return Ok(written);
-                }
-            }
-        });
-        match result {
-            Err(error) if written > 0 => {
-                if matches!(error.kind(), ErrorKind::ConnectionReset | ErrorKind::TimedOut) {
-                    self.unreported.store(error.raw_os_error().unwrap_or(0), Relaxed);
-                }
-                Ok(written)
-            }
-            Err(error) => Err(self.take_unreported().unwrap_or(error)),
-            complete => complete,
-        }
-    }
-
-    fn take_unreported(&self) -> Option<io::Error> {
-        Some(self.unreported.swap(0, Relaxed))
-            .filter(|&errno| errno != 0)
-            .map(io::Error::from_raw_os_error)
     }
 
     /// As [`perform`](Self::perform), for a call that waits for room in another socket. The kernel

@@ -1,0 +1,56 @@
+//! Whom the poller wakes: a goroutine or thread that waits, or a future that has left its waker.
+
+use std::panic::Location;
+use std::sync::Arc;
+use std::task::Waker;
+
+use crate::sched::chime::Chime;
+use crate::sched::goroutine::Runnable;
+use crate::sched::{Claim, Scheduler, task};
+use crate::sys::fatal::fatal;
+
+pub enum Sleeper {
+    Waiter(Claim),
+    Future(Callback),
+}
+
+/// A future's waker. Make it, and drop one that is not woken, outside the runtime.
+pub enum Callback {
+    Own(Arc<Chime>),
+    /// Users' code, which gets a goroutine to run in.
+    Foreign(Waker),
+}
+
+impl From<&Waker> for Callback {
+    #[inline]
+    fn from(waker: &Waker) -> Self {
+        Chime::behind(waker).map_or_else(|| Self::Foreign(waker.clone()), Self::Own)
+    }
+}
+
+impl Sleeper {
+    /// Returns the goroutine, if any, that the caller is to queue. Call it inside the runtime, with
+    /// no lock held.
+    #[inline]
+    pub fn wake(self) -> Option<Runnable> {
+        let claim = match self {
+            Self::Waiter(claim) => claim,
+            Self::Future(Callback::Own(chime)) => chime.strike()?,
+            Self::Future(Callback::Foreign(waker)) => return Some(goroutine_for(waker)),
+        };
+        // SAFETY: the claim was the right to wake it.
+        claim.wake().map(|woken| unsafe { Runnable::new(woken) })
+    }
+}
+
+#[cold]
+fn goroutine_for(waker: Waker) -> Runnable {
+    let admitted = Scheduler::get().admit();
+    let admitted = admitted.unwrap_or_else(|error| fatal!("no goroutine for a waker: {error}"));
+    task::create_detached(admitted, Location::caller(), move || waker.wake())
+}
+
+/// Adapts `queue` to take sleepers.
+pub fn waking(mut queue: impl FnMut(Runnable)) -> impl FnMut(Sleeper) {
+    move |sleeper| sleeper.wake().into_iter().for_each(&mut queue)
+}
