@@ -4,10 +4,12 @@
 
 mod config;
 mod io;
+mod stacks;
 mod stats;
 
 pub use config::{Config, ConfigError};
 pub use io::{IoChoice, io_backend};
+pub use stacks::{StackUsage, stack_usage, trim};
 pub use stats::{Stats, stats};
 
 use crate::sched::Scheduler;

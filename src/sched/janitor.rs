@@ -63,6 +63,17 @@ fn make_round(scheduler: &'static Scheduler, is_quiet: bool) -> bool {
     has_spare_threads | scheduler.review_mail() | stack::trim() | RECORDS.trim()
 }
 
+impl Scheduler {
+    /// Gives back at once all that a round ever would.
+    pub fn trim(&self) {
+        super::blocking(|| {
+            flush_idle_caches(self);
+            stack::trim_all();
+            RECORDS.trim_all();
+        });
+    }
+}
+
 fn flush_idle_caches(scheduler: &Scheduler) {
     // Flushing allocates, which must wait until the idle list is unlocked.
     let mut taken = Vec::with_capacity(MAX_PROCS);

@@ -38,7 +38,9 @@ pub struct Held<'survey> {
 pub fn survey(mut is_wanted: impl FnMut(Glance) -> bool, mut visit: impl FnMut(Held<'_>)) {
     // Announced, so that the caller is not stopped while others wait for it to let go.
     blocking(|| {
-        RECORDS.with_all_slots(|addresses| {
+        RECORDS.with_used(|used| {
+            let addresses =
+                used.into_iter().flat_map(|range| range.step_by(size_of::<Goroutine>()));
             // SAFETY: these are the pool's slots, and they stay mapped.
             let records = addresses.map(|address| unsafe { Record::at(address) });
             let mut wanted = records.filter(|record| record.glance().is_some_and(&mut is_wanted));

@@ -16,7 +16,7 @@ const HUGE_ARENA_BYTES: usize = 32 << 20;
 
 /// The sole right to one slot of a pool. Dropping it leaks the slot.
 ///
-/// It carries a tag for its user, which starts at zero and lasts as long as the slot is mapped.
+/// It carries a tag for its user, which starts at zero and lasts while the slot is mapped.
 #[derive(Debug)]
 #[must_use]
 pub struct Slot(NonZeroUsize);
@@ -101,23 +101,23 @@ impl Arena {
         self.used().len() / self.slot_size - self.released.len()
     }
 
-    /// Passes up to `count` slots to `receive`, highest address first. Returns whether any.
-    pub fn lend(&mut self, count: usize, receive: impl FnMut(Slot)) -> bool {
+    pub fn has_room(&self) -> bool {
+        !self.released.is_empty() || self.fresh < self.range().end
+    }
+
+    /// Passes up to `count` slots to `receive`, highest address first.
+    pub fn lend(&mut self, count: usize, receive: impl FnMut(Slot)) {
         if !self.released.is_empty() {
             let kept = self.released.len().saturating_sub(count);
             self.released.drain(kept..).for_each(receive);
             if kept == 0 {
                 self.released = Vec::new();
             }
-            return true;
+            return;
         }
         let batch = self.fresh..self.range().end.min(self.fresh + count * self.slot_size);
-        if batch.is_empty() {
-            return false;
-        }
         self.fresh = batch.end;
         let starts = batch.step_by(self.slot_size).rev();
         starts.filter_map(NonZeroUsize::new).map(Slot).for_each(receive);
-        true
     }
 }

@@ -90,6 +90,21 @@ impl Layout {
         slot_start..slot_start + (1 << self.guard_shift)
     }
 
+    /// The start of the page that holds `address`.
+    pub fn page_of(self, address: usize) -> usize {
+        address >> self.page_shift << self.page_shift
+    }
+
+    pub fn top_page(self, slot_start: usize) -> Range<usize> {
+        let end = slot_start + self.slot_size();
+        self.page_of(end - 1)..end
+    }
+
+    /// The pages that a free stack can do without: all but the one that its next user starts on.
+    pub fn depths(self, slot_start: usize) -> Range<usize> {
+        self.guard(slot_start).end..self.top_page(slot_start).start
+    }
+
     #[inline]
     pub fn usable(self, slot_start: usize) -> Range<usize> {
         let stagger = (slot_start >> self.page_shift) % STAGGER_STEPS * CACHE_LINE;

@@ -1,6 +1,7 @@
 //! Making sure that an active stack has a guard.
 //!
-//! A slot gets guard markers the first time it is activated, and keeps them until it is unmapped.
+//! A slot gets guard markers the first time it is activated, and keeps them until it goes back
+//! to the kernel.
 //! Where there are none, a guard made with `mprotect` costs two of the process's 65,530 mappings.
 //! Only a running goroutine can overflow, so a fixed table holds the guards of recently active
 //! stacks, and one that is not in it takes the place of one that is not running.
@@ -18,7 +19,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use super::class::Layout;
 use super::pool::{Slot, lock};
 use crate::sys::fatal::fatal;
-use crate::sys::memory;
+use crate::sys::memory::{self, Access};
 
 /// Slot tags. Those from 1 to [`ENTRIES`] name an entry of the table.
 const FRESH: u16 = 0;
@@ -44,13 +45,30 @@ pub fn is_fresh(slot: &Slot) -> bool {
     slot.tag() == FRESH
 }
 
-/// Gives the fresh ones among `slots` their markers ahead of time, if they can all be had at once.
+/// Gives the fresh ones among `slots` their markers ahead of time, if they can all be had. With
+/// `populate` they get their top pages too.
 #[cold]
-pub fn mark_ahead(slots: &mut [Slot], layout: Layout) {
-    let fresh = slots.iter().rev().filter(|slot| is_fresh(slot));
+pub fn mark_ahead(slots: &mut [Slot], layout: Layout, populate: bool) {
+    let fresh = || slots.iter().rev().filter(|slot| is_fresh(slot)).map(Slot::start);
+    let guards: Vec<_> = fresh().map(|start| layout.guard(start)).collect();
     // SAFETY: the slots are ours, and no stack uses its guard.
-    if unsafe { memory::install_many_guard_markers(fresh.map(|slot| layout.guard(slot.start()))) } {
-        slots.iter_mut().filter(|slot| is_fresh(slot)).for_each(|slot| slot.set_tag(HAS_MARKERS));
+    if !unsafe { memory::mark_each(&guards) } {
+        return;
+    }
+    if populate {
+        memory::populate_many(&fresh().map(|start| layout.top_page(start)).collect::<Vec<_>>());
+    }
+    slots.iter_mut().filter(|slot| is_fresh(slot)).for_each(|slot| slot.set_tag(HAS_MARKERS));
+}
+
+/// Takes the markers from a run of free slots that covers `span`, as they would keep its page
+/// tables alive. A short run shares those with its neighbours anyway.
+pub fn unmark(run: &mut [Slot], span: Range<usize>) {
+    const WORTHWHILE: usize = 4 << 20;
+    if span.len() >= WORTHWHILE && run.iter().any(is_permanent) {
+        // SAFETY: the slots are free, and get new guards before they are used.
+        unsafe { memory::remove_guard_markers(span) };
+        run.iter_mut().filter(|slot| is_permanent(slot)).for_each(|slot| slot.set_tag(FRESH));
     }
 }
 
@@ -162,7 +180,7 @@ impl Clock {
         };
         // SAFETY: the stack cannot run, nor its arena be unmapped, until we release the lock.
         // A failure leaves a guard too many, which is harmless.
-        let _ = unsafe { memory::unprotect(start..start + guard_size) };
+        let _ = unsafe { memory::set_access(start..start + guard_size, Access::All) };
         self.filled -= 1;
         true
     }

@@ -1,12 +1,17 @@
 //! Goroutine stacks: reserved ranges that the kernel fills page by page, each above a guard.
 //!
 //! [`pool`] carves slots from [`arena`]s and recycles them, [`class`] lays a stack out in a slot,
-//! [`guard`] makes its lower end fault, and [`overflow`] catches that fault.
+//! [`guard`] makes its lower end fault, and [`overflow`] catches that fault. [`packed`] keeps an
+//! idle stack as a copy, which [`codec`] shortens.
+
+#![allow(dead_code)]
 
 mod arena;
 mod class;
+mod codec;
 mod guard;
 pub mod overflow;
+pub mod packed;
 pub mod pool;
 
 use std::ops::Range;
@@ -15,12 +20,20 @@ use std::{array, io};
 
 use class::Layout;
 pub use class::{DEFAULT_LIMIT, MAX_LIMIT, SizeClass};
-use pool::{Cache, Pool, Slot};
+use pool::{Cache, Hooks, Pool, Slot};
+
+use crate::sys::memory;
+
+/// Code may keep data this far below its stack pointer.
+const RED_ZONE: usize = 128;
+/// Once this many stacks are out, the next ones are likely to be used too.
+const BURST: usize = 1024;
 
 static POOLS: LazyLock<[Pool; SizeClass::COUNT]> = LazyLock::new(|| {
     array::from_fn(|index| {
         let layout = Layout::new(SizeClass::from_index(index));
-        Pool::with_unmap_hook(layout.slot_size(), guard::forget)
+        let hooks = Hooks { before_unmap: guard::forget, before_discard: guard::unmark };
+        Pool::with_hooks(layout.slot_size(), hooks)
     })
 });
 
@@ -59,6 +72,22 @@ impl Stack {
     /// Whether a fault at `address` means that this stack overflowed. Async-signal-safe.
     pub fn guard_contains(&self, address: usize) -> bool {
         self.guard().contains(&address)
+    }
+
+    /// The pages that hold nothing while the stack is left at `stack_pointer`. May be empty.
+    pub fn pages_below(&self, stack_pointer: usize) -> Range<usize> {
+        let start = self.range().start;
+        start..self.layout.page_of(stack_pointer - RED_ZONE).max(start)
+    }
+
+    /// The pages from the one that holds `address` to the top.
+    fn pages_from(&self, address: usize) -> Range<usize> {
+        self.layout.page_of(address)..self.span().end
+    }
+
+    /// The whole slot.
+    fn span(&self) -> Range<usize> {
+        self.slot.start()..self.slot.start() + self.layout.slot_size()
     }
 
     /// Zeroes the top page of an inactive stack, so that its next user inherits nothing there.
@@ -111,9 +140,14 @@ impl StackCache {
     pub fn take(&mut self) -> io::Result<Stack> {
         let slot = self.pool.take(&mut self.slots)?;
         if guard::is_fresh(&slot) {
-            guard::mark_ahead(self.slots.as_mut_slice(), self.layout);
+            guard::mark_ahead(self.slots.as_mut_slice(), self.layout, self.pool.lent() > BURST);
         }
         Ok(Stack { slot, layout: self.layout })
+    }
+
+    /// Gives the kernel all but the top page of each stack in the cache.
+    pub fn shrink(&mut self) {
+        shrink(self.slots.as_mut_slice(), self.layout);
     }
 
     /// Frees an inactive stack of any class.
@@ -138,15 +172,74 @@ impl Drop for StackCache {
     }
 }
 
+fn shrink(free: &[Slot], layout: Layout) {
+    let depths: Vec<_> = free.iter().map(|slot| layout.depths(slot.start())).collect();
+    // SAFETY: the slots are free, and we have borrowed them.
+    unsafe { memory::discard_each(&depths) };
+}
+
+/// Gives the kernel all but the top page of the free stacks that are next to be used, those in
+/// caches apart. The others are left to [`trim`].
+pub fn shrink_free() {
+    const WARM: usize = 16 << 10;
+    for (index, pool) in POOLS.iter().enumerate() {
+        pool.visit_free(WARM, |free| shrink(free, Layout::new(SizeClass::from_index(index))));
+    }
+}
+
+fn all_pools() -> impl Iterator<Item = &'static Pool> {
+    POOLS.iter().chain(packed::pools())
+}
+
 /// Gives the kernel the free stacks that nobody needed since the previous call, those in caches
 /// apart. Returns whether a later call could give more.
 pub fn trim() -> bool {
-    POOLS.iter().filter(|pool| pool.trim()).count() > 0
+    all_pools().filter(|pool| pool.trim()).count() > 0
 }
 
 /// Gives the kernel every free stack that is not in a cache.
 pub fn trim_all() {
-    POOLS.iter().for_each(Pool::trim_all);
+    all_pools().for_each(Pool::trim_all);
+}
+
+/// Gives the kernel `count` free stacks of each class that has so many. Returns whether any had.
+pub fn trim_some(count: usize) -> bool {
+    POOLS.iter().filter(|pool| pool.trim_some(count)).count() > 0
+}
+
+/// What can be said of all stacks without a lock or a system call.
+pub struct Totals {
+    /// Those in use, and free ones that have not gone back to the kernel.
+    pub stacks: usize,
+    /// Bytes of address space.
+    pub reserved: usize,
+    pub packed_stacks: usize,
+    /// Bytes that the copies of packed stacks take.
+    pub packed: usize,
+}
+
+pub fn totals() -> Totals {
+    let (packed_stacks, packed) = packed::totals();
+    let stacks = POOLS.iter().map(Pool::lent).sum();
+    let reserved = POOLS.iter().map(Pool::reserved_bytes).sum();
+    Totals { stacks, reserved, packed_stacks, packed }
+}
+
+/// Asks the kernel about every page of every stack. Call it where the thread is not preempted.
+pub fn resident_bytes() -> usize {
+    POOLS.iter().flat_map(Pool::used).map(memory::resident_bytes).sum()
+}
+
+/// Whether `address` is in a stack, and not in its guard. Async-signal-safe.
+pub fn is_in_a_stack(address: usize) -> bool {
+    for (index, pool) in POOLS.iter().enumerate() {
+        let find = |arena: Range<usize>| arena.contains(&address).then_some(arena.start);
+        if let Some(arena) = pool.search_used(&find) {
+            let layout = Layout::new(SizeClass::from_index(index));
+            return !layout.guard(0).contains(&((address - arena) % layout.slot_size()));
+        }
+    }
+    false
 }
 
 #[cfg(test)]

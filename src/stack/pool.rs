@@ -13,8 +13,11 @@
 
 use std::cmp::Reverse;
 use std::ops::Range;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::{io, mem};
+use std::time::Duration;
+use std::{io, mem, thread};
 
 use super::arena::Arena;
 pub use super::arena::Slot;
@@ -47,12 +50,23 @@ impl Cache {
 /// Hands out slots of one size, with undefined contents. A slot goes back to the pool it came from.
 pub struct Pool {
     slot_size: usize,
-    before_unmap: fn(Range<usize>),
+    hooks: Hooks,
+    /// How many slots are out of their arenas, and how many bytes are mapped. Relaxed: statistics.
+    lent: AtomicUsize,
+    reserved: AtomicUsize,
     depot: Mutex<Depot>,
     /// Held while mapping an arena, so that threads that run dry together add only one.
     growing: Mutex<()>,
     /// Held throughout a trim, during which some free slots are in none of the three places.
     trimming: Mutex<()>,
+}
+
+/// What a pool calls before it gives memory to the kernel.
+pub(super) struct Hooks {
+    /// With the addresses of an arena.
+    pub before_unmap: fn(Range<usize>),
+    /// With free slots that lie side by side, and the addresses that they cover.
+    pub before_discard: fn(&mut [Slot], Range<usize>),
 }
 
 struct Depot {
@@ -67,15 +81,16 @@ struct Depot {
 impl Pool {
     /// Maps nothing until a slot is needed.
     pub const fn new(slot_size: usize) -> Self {
-        Self::with_unmap_hook(slot_size, |_| {})
+        Self::with_hooks(slot_size, Hooks { before_unmap: |_| {}, before_discard: |_, _| {} })
     }
 
-    /// A pool that calls `before_unmap` with the addresses of each arena it is about to trim away.
-    pub(super) const fn with_unmap_hook(slot_size: usize, before_unmap: fn(Range<usize>)) -> Self {
+    pub(super) const fn with_hooks(slot_size: usize, hooks: Hooks) -> Self {
         assert!(slot_size > 0);
         Self {
             slot_size,
-            before_unmap,
+            hooks,
+            lent: AtomicUsize::new(0),
+            reserved: AtomicUsize::new(0),
             depot: Mutex::new(Depot { free: Vec::new(), low_water: 0, arenas: Vec::new() }),
             growing: Mutex::new(()),
             trimming: Mutex::new(()),
@@ -132,12 +147,57 @@ impl Pool {
         self.release(|depot| depot.free.len());
     }
 
-    /// Gives `look` the address of every slot that has been handed out, free again or not. None is
-    /// unmapped or wiped meanwhile, and callers take turns.
-    pub fn with_all_slots<R>(&self, look: impl FnOnce(&mut dyn Iterator<Item = usize>) -> R) -> R {
+    /// Gives the kernel the `count` coldest free slots, if there are so many. Returns whether it did.
+    pub fn trim_some(&self, count: usize) -> bool {
+        let has_enough = lock(&self.depot).free.len() >= count;
+        if has_enough {
+            self.release(|depot| count.min(depot.free.len()));
+        }
+        has_enough
+    }
+
+    /// How many slots are in use, or free and not yet given to the kernel.
+    #[inline]
+    pub fn lent(&self) -> usize {
+        self.lent.load(Relaxed)
+    }
+
+    pub fn reserved_bytes(&self) -> usize {
+        self.reserved.load(Relaxed)
+    }
+
+    /// The addresses of the slots that have been handed out, free again or not. Out of date at once.
+    pub fn used(&self) -> Vec<Range<usize>> {
+        lock(&self.depot).arenas.iter().map(Arena::used).collect()
+    }
+
+    /// Gives `look` what is [`used`](Self::used). None of that is unmapped or wiped meanwhile, and
+    /// callers take turns.
+    pub fn with_used<R>(&self, look: impl FnOnce(Vec<Range<usize>>) -> R) -> R {
         let _trimming = lock(&self.trimming);
-        let used: Vec<_> = lock(&self.depot).arenas.iter().map(Arena::used).collect();
-        look(&mut used.into_iter().flat_map(|range| range.step_by(self.slot_size)))
+        look(self.used())
+    }
+
+    /// For a signal handler: the first thing that `look` finds in a [`used`](Self::used) range. It
+    /// gives up if the lock is not to be had, since the interrupted code may hold it.
+    pub fn search_used<R>(&self, look: &dyn Fn(Range<usize>) -> Option<R>) -> Option<R> {
+        for _ in 0..1000 {
+            match self.depot.try_lock() {
+                Ok(depot) => return depot.arenas.iter().find_map(|arena| look(arena.used())),
+                Err(_) => thread::sleep(Duration::from_millis(1)),
+            }
+        }
+        None
+    }
+
+    /// Lends `visit` the `count` warmest free slots that are not in a cache, a batch at a time.
+    pub(super) fn visit_free(&self, count: usize, visit: impl Fn(&[Slot])) {
+        for index in 0..count / BATCH {
+            match lock(&self.depot).free.rchunks(BATCH).nth(index) {
+                Some(batch) => visit(batch),
+                None => return,
+            }
+        }
     }
 
     #[cold]
@@ -153,7 +213,18 @@ impl Pool {
 
     /// Passes between one and `count` slots to `receive`, the best one last.
     fn withdraw(&self, count: usize, mut receive: impl FnMut(Slot)) -> io::Result<()> {
-        let mut from_depot = || lock(&self.depot).lend(count, &mut receive);
+        let lend_from = |arena: &mut Arena, receive: &mut dyn FnMut(Slot)| {
+            let before = arena.lent();
+            arena.lend(count, receive);
+            self.lent.fetch_add(arena.lent() - before, Relaxed);
+        };
+        let mut from_depot = || {
+            let mut depot = lock(&self.depot);
+            depot.lend(count, &mut receive)
+                || (depot.arenas.iter_mut().find(|arena| arena.has_room()))
+                    .map(|arena| lend_from(arena, &mut receive))
+                    .is_some()
+        };
         if from_depot() {
             return Ok(());
         }
@@ -172,21 +243,20 @@ impl Pool {
                 self.reserve_arena()?
             }
         };
-        arena.lend(count, receive);
+        lend_from(&mut arena, &mut receive);
+        self.reserved.fetch_add(arena.range().len(), Relaxed);
         lock(&self.depot).arenas.push(arena);
         Ok(())
     }
 
     fn reserve_arena(&self) -> io::Result<Arena> {
-        let reserved: usize =
-            lock(&self.depot).arenas.iter().map(|arena| arena.range().len()).sum();
         let cap = MAX_ARENA_BYTES.max(MAX_ARENA_SLOTS * self.slot_size);
-        let bytes = (reserved / 2).clamp(MIN_ARENA_BYTES, cap);
+        let bytes = (self.reserved_bytes() / 2).clamp(MIN_ARENA_BYTES, cap);
         Arena::reserve(self.slot_size, bytes.div_ceil(self.slot_size))
     }
 
     /// Releases the `count` longest-unused free slots. Returns whether others remain.
-    fn release(&self, count: fn(&Depot) -> usize) -> bool {
+    fn release(&self, count: impl FnOnce(&Depot) -> usize) -> bool {
         let _trimming = lock(&self.trimming);
         let mut idle = {
             let mut depot = lock(&self.depot);
@@ -195,6 +265,7 @@ impl Pool {
             depot.low_water = needed.len();
             mem::replace(&mut depot.free, needed)
         };
+        self.lent.fetch_sub(idle.len(), Relaxed);
         idle.sort_unstable_by_key(|slot| Reverse(slot.start()));
         while let Some(lowest) = idle.last().map(Slot::start) {
             let end = lock(&self.depot).arena_at(lowest).range().end;
@@ -213,7 +284,8 @@ impl Pool {
             let arena = depot.arenas.remove(index);
             depot.arenas.shrink_to_fit();
             drop(depot);
-            (self.before_unmap)(arena.range());
+            self.reserved.fetch_sub(arena.range().len(), Relaxed);
+            (self.hooks.before_unmap)(arena.range());
             return drop(arena);
         }
         depot.arena_at(address).forbid_huge_pages();
@@ -224,13 +296,15 @@ impl Pool {
         let mut resident: Vec<usize> = slots.iter().rev().map(Slot::start).collect();
         slots.append(&mut earlier);
         slots.sort_by_key(|slot| Reverse(slot.start()));
-        for run in slots.chunk_by(|upper, lower| upper.start() == lower.start() + self.slot_size) {
-            let run = run[run.len() - 1].start()..run[0].start() + self.slot_size;
-            let below = resident.partition_point(|&start| start < run.start);
+        let is_above = |upper: &Slot, lower: &Slot| upper.start() == lower.start() + self.slot_size;
+        for run in slots.chunk_by_mut(is_above) {
+            let span = run[run.len() - 1].start()..run[0].start() + self.slot_size;
+            let below = resident.partition_point(|&start| start < span.start);
             if below < resident.len() {
                 resident.truncate(below);
+                (self.hooks.before_discard)(run, span.clone());
                 // SAFETY: we hold every slot in the run, and they are free.
-                unsafe { memory::discard(run) };
+                unsafe { memory::discard(span) };
             }
         }
         slots.shrink_to_fit();
@@ -239,10 +313,10 @@ impl Pool {
 }
 
 impl Depot {
-    /// Passes up to `count` slots to `receive`. Returns whether there were any.
-    fn lend(&mut self, count: usize, mut receive: impl FnMut(Slot)) -> bool {
+    /// Passes up to `count` free slots to `receive`. Returns whether there were any.
+    fn lend(&mut self, count: usize, receive: impl FnMut(Slot)) -> bool {
         if self.free.is_empty() {
-            return self.arenas.iter_mut().any(|arena| arena.lend(count, &mut receive));
+            return false;
         }
         let kept = self.free.len().saturating_sub(count);
         self.free.drain(kept..).for_each(receive);

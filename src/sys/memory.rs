@@ -1,19 +1,22 @@
 //! Reserving address space, giving pages back and making them fault.
 
+#![allow(dead_code)]
+
 use std::ffi::c_void;
 use std::ops::Range;
 use std::ptr::NonNull;
-use std::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use std::{fs, io};
 
 use memmap2::{Advice, MmapOptions, MmapRaw};
 use nix::errno::Errno;
 use nix::libc;
-use nix::sys::mman::{self, MmapAdvise, ProtFlags};
+use nix::sys::mman::{self, ProtFlags};
 use nix::unistd::{SysconfVar, sysconf};
 
 /// Linux 6.13 and later.
 const MADV_GUARD_INSTALL: libc::c_int = 102;
+const MADV_GUARD_REMOVE: libc::c_int = 103;
 
 /// The size of a page in bytes.
 pub fn page_size() -> usize {
@@ -72,17 +75,73 @@ pub fn explain_failure(error: io::Error, length: usize) -> io::Error {
     )
 }
 
-/// Gives the whole pages within `range` back to the kernel. Guards stay in place.
+/// Gives the whole pages within `range` back to the kernel. Guards stay in place. Returns `false`
+/// if some stay, as those that are locked in memory do.
 ///
 /// # Safety
 /// `range` lies in a [`Mapping`], and nothing needs its contents.
-pub unsafe fn discard(range: Range<usize>) {
+pub unsafe fn discard(range: Range<usize>) -> bool {
     let page = page_size();
     let pages = range.start.next_multiple_of(page)..range.end / page * page;
-    if !pages.is_empty() {
-        // SAFETY: the caller gives up the contents. Locked pages refuse, and so stay as asked.
-        let _ = unsafe { mman::madvise(start_of(&pages), pages.len(), MmapAdvise::MADV_DONTNEED) };
+    // SAFETY: the caller gives up the contents.
+    pages.is_empty() || unsafe { advise(&pages, libc::MADV_DONTNEED) }
+}
+
+/// As [`discard`], for many ranges of whole pages.
+///
+/// # Safety
+/// As for each range alone.
+pub unsafe fn discard_each(ranges: &[Range<usize>]) {
+    // SAFETY: the caller gives up the contents.
+    unsafe { advise_each(ranges, libc::MADV_DONTNEED) };
+}
+
+/// Brings pages in ahead of their first use, if one call can do it, which is cheaper than faults.
+pub fn populate_many(ranges: &[Range<usize>]) {
+    // SAFETY: this changes no contents.
+    unsafe { advise_at_once(ranges, libc::MADV_POPULATE_WRITE) };
+}
+
+/// # Safety
+/// What `advice` does to the pages must do no harm.
+unsafe fn advise(pages: &Range<usize>, advice: libc::c_int) -> bool {
+    // SAFETY: passed on to the caller.
+    unsafe { libc::madvise(pages.start as _, pages.len(), advice) == 0 }
+}
+
+/// Returns whether the advice was taken for all of `ranges`.
+///
+/// # Safety
+/// As for [`advise`], and giving it twice must do no harm either.
+unsafe fn advise_each(ranges: &[Range<usize>], advice: libc::c_int) -> bool {
+    let mut refusals = 0;
+    for batch in ranges.chunks(libc::UIO_MAXIOV as usize) {
+        // SAFETY: passed on to the caller.
+        unsafe {
+            if batch.len() == 1 || !advise_at_once(batch, advice) {
+                refusals += batch.iter().filter(|pages| !advise(pages, advice)).count();
+            }
+        }
     }
+    refusals == 0
+}
+
+/// One system call for up to 1,024 ranges and 2 GiB, which takes Linux 6.15. Returns whether it
+/// dealt with them all.
+///
+/// # Safety
+/// As for [`advise`].
+unsafe fn advise_at_once(ranges: &[Range<usize>], advice: libc::c_int) -> bool {
+    const PIDFD_SELF: libc::c_int = -10_000;
+    let list: Vec<_> = ranges
+        .iter()
+        .map(|pages| libc::iovec { iov_base: pages.start as _, iov_len: pages.len() })
+        .collect();
+    // SAFETY: the kernel reads the list, and the caller answers for the rest.
+    let advised = unsafe {
+        libc::syscall(libc::SYS_process_madvise, PIDFD_SELF, list.as_ptr(), list.len(), advice, 0)
+    };
+    advised as usize == ranges.iter().map(Range::len).sum()
 }
 
 const UNTRIED: u8 = 0;
@@ -100,8 +159,7 @@ static SUPPORT: AtomicU8 = AtomicU8::new(UNTRIED);
 #[must_use]
 pub unsafe fn install_guard_markers(pages: Range<usize>) -> bool {
     // SAFETY: the caller gives up the pages.
-    let install =
-        || unsafe { libc::madvise(pages.start as _, pages.len(), MADV_GUARD_INSTALL) } == 0;
+    let install = || unsafe { advise(&pages, MADV_GUARD_INSTALL) };
     match SUPPORT.load(Relaxed) {
         PROVEN => install(),
         MISSING => false,
@@ -114,57 +172,55 @@ pub unsafe fn install_guard_markers(pages: Range<usize>) -> bool {
     }
 }
 
-/// As [`install_guard_markers`] for many ranges, in one system call, which takes Linux 6.15. Returns
+/// As [`install_guard_markers`] for many ranges, once markers have been seen to work. Returns
 /// whether all of them have markers now.
 ///
 /// # Safety
 /// As for each range alone.
 #[must_use]
-pub unsafe fn install_many_guard_markers(ranges: impl Iterator<Item = Range<usize>>) -> bool {
-    const PIDFD_SELF: libc::c_int = -10_000;
-    // Relaxed: it only saves trying again.
-    static IS_REFUSED: AtomicBool = AtomicBool::new(false);
-    if SUPPORT.load(Relaxed) != PROVEN || IS_REFUSED.load(Relaxed) {
-        return false;
-    }
-    let ranges: Vec<_> = ranges
-        .map(|pages| libc::iovec { iov_base: pages.start as _, iov_len: pages.len() })
-        .collect();
-    // SAFETY: the kernel reads the list, and the caller gives up the pages.
-    let advised = unsafe {
-        libc::syscall(
-            libc::SYS_process_madvise,
-            PIDFD_SELF,
-            ranges.as_ptr(),
-            ranges.len(),
-            MADV_GUARD_INSTALL,
-            0,
-        )
-    };
-    let is_complete = advised as usize == ranges.iter().map(|pages| pages.iov_len).sum();
-    if !is_complete {
-        IS_REFUSED.store(true, Relaxed);
-    }
-    is_complete
+pub unsafe fn mark_each(ranges: &[Range<usize>]) -> bool {
+    // SAFETY: the caller gives up the pages.
+    SUPPORT.load(Relaxed) == PROVEN && unsafe { advise_each(ranges, MADV_GUARD_INSTALL) }
 }
 
-/// Makes `pages` fault until [`unprotect`]. That splits their mapping in three.
+/// Makes marked pages read as zeros again, and leaves the others. Returns whether it could.
+///
+/// # Safety
+/// `pages` lie in a [`Mapping`], and nothing relies on them to fault.
+pub unsafe fn remove_guard_markers(pages: Range<usize>) -> bool {
+    // SAFETY: passed on to the caller.
+    unsafe { advise(&pages, MADV_GUARD_REMOVE) }
+}
+
+#[derive(Clone, Copy)]
+pub enum Access {
+    None,
+    Read,
+    /// What a [`Mapping`] starts with.
+    All,
+}
+
+/// Pages whose access differs from their neighbours' split their mapping in three.
+///
+/// # Safety
+/// `pages` lie in a [`Mapping`]. Nothing needs more access to them, or relies on less.
+pub unsafe fn set_access(pages: Range<usize>, access: Access) -> nix::Result<()> {
+    let flags = match access {
+        Access::None => ProtFlags::PROT_NONE,
+        Access::Read => ProtFlags::PROT_READ,
+        Access::All => ProtFlags::PROT_READ | ProtFlags::PROT_WRITE,
+    };
+    // SAFETY: passed on to the caller.
+    unsafe { mman::mprotect(start_of(&pages), pages.len(), flags) }
+}
+
+/// Makes `pages` fault until they are given more access.
 ///
 /// # Safety
 /// `pages` lie in a [`Mapping`], and nothing will use them.
 pub unsafe fn protect(pages: Range<usize>) -> nix::Result<()> {
     // SAFETY: the caller gives up the pages.
-    unsafe { mman::mprotect(start_of(&pages), pages.len(), ProtFlags::PROT_NONE) }
-}
-
-/// Undoes [`protect`], which lets the kernel join the mapping up again.
-///
-/// # Safety
-/// `pages` lie in a [`Mapping`], and nothing relies on them to fault.
-pub unsafe fn unprotect(pages: Range<usize>) -> nix::Result<()> {
-    let access = ProtFlags::PROT_READ | ProtFlags::PROT_WRITE;
-    // SAFETY: this is the access that the mapping was made with.
-    unsafe { mman::mprotect(start_of(&pages), pages.len(), access) }
+    unsafe { set_access(pages, Access::None) }
 }
 
 /// Whether reading `address` faults. The kernel is asked to read a path there, which needs no
@@ -179,10 +235,52 @@ fn start_of(pages: &Range<usize>) -> NonNull<c_void> {
     NonNull::new(pages.start as _).expect("no mapping starts at zero")
 }
 
+/// How many bytes of `pages` are in memory. Parts that are not mapped may hide their neighbours.
+pub fn resident_bytes(pages: Range<usize>) -> usize {
+    const PAGES_AT_ONCE: usize = 1 << 16;
+    let page = page_size();
+    let mut states = vec![0; PAGES_AT_ONCE.min(pages.len() / page)];
+    let count = |start: usize| {
+        let states = &mut states[..PAGES_AT_ONCE.min((pages.end - start) / page)];
+        // SAFETY: one byte is written for each page.
+        let is_mapped =
+            unsafe { libc::mincore(start as _, states.len() * page, states.as_mut_ptr()) } == 0;
+        if is_mapped { states.iter().map(|state| usize::from(state & 1)).sum() } else { 0 }
+    };
+    pages.clone().step_by(PAGES_AT_ONCE * page).map(count).sum::<usize>() * page
+}
+
 /// Whether the page that holds `address` is mapped and in memory.
 #[cfg(test)]
 pub fn is_resident(address: usize) -> bool {
-    let (page, mut state) = (address / page_size() * page_size(), 0);
-    // SAFETY: one page is asked about, so one byte is written.
-    unsafe { libc::mincore(page as _, 1, &mut state) == 0 && state & 1 == 1 }
+    let start = address / page_size() * page_size();
+    resident_bytes(start..start + page_size()) > 0
+}
+
+/// How many pages the process has brought in so far, other than from a disk.
+pub fn minor_faults() -> u64 {
+    // SAFETY: all zeros are a valid value, which the call fills in.
+    unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_SELF, &mut usage);
+        usage.ru_minflt as u64
+    }
+}
+
+/// The machine's memory in bytes, or the container's if that is less.
+pub fn available() -> usize {
+    const LIMITS: [&str; 2] =
+        ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"];
+    let physical = nix::sys::sysinfo::sysinfo().map(|system| system.ram_total() as usize);
+    let limit = |path| fs::read_to_string(path).ok()?.trim().parse().ok();
+    LIMITS.into_iter().filter_map(limit).fold(physical.unwrap_or(usize::MAX), usize::min)
+}
+
+/// Has the C library give back the free parts of its heap, which glibc otherwise keeps.
+pub fn trim_heap() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it has no preconditions.
+    unsafe {
+        libc::malloc_trim(0)
+    };
 }
