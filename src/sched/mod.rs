@@ -16,6 +16,7 @@
 //! | [`monitor`], [`preempt`], [`blocking`] | Taking Ps from Ms that block or hog |
 //! | [`tie`], `spans`, [`locals`] | Keeping per-thread state right when a G changes threads |
 //! | [`threads`], [`janitor`], [`resize`] | Starting Ms, giving back what is unused, counting Ps |
+//! | [`sampling`] | Timing waits and contention for profiles |
 //!
 //! Lock order: a channel's or other primitive's lock, or a processor's timers, comes first. The
 //! idle list, the sidelines and the pools are leaves.
@@ -47,6 +48,7 @@ pub mod registry;
 mod resize;
 mod run_loop;
 mod run_queue;
+pub mod sampling;
 mod segments;
 mod sidelines;
 #[cfg(feature = "tracing")]

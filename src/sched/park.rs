@@ -10,6 +10,7 @@ use super::cancellation::Limit;
 use super::entered::{Entered, Pause, enter_switchable};
 use super::goroutine::{Started, WaitReason};
 use super::machine::Inside;
+use super::sampling::waits::timed;
 use super::sidelines::Line;
 use super::{End, Place, WaitQueue, Waiter};
 use crate::base::spin::SpinGuard;
@@ -121,7 +122,7 @@ impl Entered {
         }
         let own = match (&self.0, own) {
             (Some(inside), Some(own)) if !inside.machine().is_pinned() => own,
-            _ => return park_thread(self, limit, publish, finish, block),
+            _ => return park_thread(self, reason, limit, publish, finish, block),
         };
         own.waiter.prepare(!limit.is_none());
         let is_published = publish(self, &own.waiter, &own.place);
@@ -130,7 +131,7 @@ impl Entered {
         let wakeup = if !is_published {
             Wakeup::Woken
         } else if limit.is_none() {
-            inside.suspend(Pause::Park);
+            inside.suspend_parked();
             Wakeup::Woken
         } else {
             suspend_until(inside, own, limit)
@@ -143,6 +144,7 @@ impl Entered {
     /// that it is given, or gives up earlier.
     pub(super) fn park_thread_with(
         &mut self,
+        reason: WaitReason,
         limit: Limit<'_>,
         publish: impl FnOnce(&Waiter, &Place) -> bool,
         withdraw: impl FnOnce(&Place),
@@ -153,7 +155,7 @@ impl Entered {
             waiter.prepare(true);
             publish(waiter, place)
         };
-        park_thread(self, limit, publish, on_timeout(withdraw), block);
+        park_thread(self, reason, limit, publish, on_timeout(withdraw), block);
     }
 }
 
@@ -176,7 +178,7 @@ fn suspend_until(inside: &mut Inside, own: &Started, limit: Limit<'_>) -> Wakeup
     let timers = &processor.shared.timers;
     let alarm = Alarm::TimeOut(NonNull::from(&own.waiter));
     let timer = (limit.deadline != Time::NEVER).then(|| timers.insert(limit.deadline, alarm));
-    inside.suspend(Pause::Park);
+    inside.suspend_parked();
     let has_timed_out = own.waiter.has_timed_out();
     // Unless the timer is the only thing that could have timed us out, and did.
     if let Some(timer) = timer.filter(|_| !has_timed_out || subscription.is_some()) {
@@ -189,6 +191,7 @@ fn suspend_until(inside: &mut Inside, own: &Started, limit: Limit<'_>) -> Wakeup
 #[cold]
 fn park_thread(
     entered: &mut Entered,
+    reason: WaitReason,
     limit: Limit<'_>,
     publish: impl FnOnce(&mut Entered, &Waiter, &Place) -> bool,
     finish: impl FnOnce(&Place, Wakeup),
@@ -206,7 +209,7 @@ fn park_thread(
     }
     let subscription = limit.cancellation.map(|cancellation| cancellation.subscribe(&waiter));
     let deadline = if let Some(None) = subscription { Time::ZERO } else { limit.deadline };
-    block(&waiter, deadline);
+    timed(Some(reason), || block(&waiter, deadline));
     drop(subscription);
     let wakeup = if waiter.has_timed_out() { Wakeup::TimedOut } else { Wakeup::Woken };
     finish(&place, wakeup);

@@ -9,6 +9,7 @@ use std::{fmt, ptr};
 use super::MutexGuard;
 use super::lock_word::Unlock;
 use crate::base::spin::SpinLock;
+use crate::sched::sampling::contention::Release;
 use crate::sched::{Limit, WaitQueue, WaitReason, Wakeup, enter, enter_switchable};
 use crate::sys::clock::Time;
 
@@ -174,6 +175,8 @@ impl Condvar {
     ) -> WaitTimeoutResult {
         // SAFETY: the guard cannot be used while we borrow it, and we lock again before returning.
         let mutex = unsafe { MutexGuard::mutex(guard).raw() };
+        // Charged now, as the profile may be over by the time that we wake.
+        drop(Release::of(mutex));
         let mut entered = enter_switchable();
         // Notifiers are kept out from before the mutex is free until we are in the queue.
         let waiters = self.waiters.lock();

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use lock_api::{GuardSend, RawMutexFair, RawMutexTimed};
 
 use super::lock_word::{LockWord, Unlock};
+use crate::sched::sampling::contention::{Contender, Release};
 use crate::sched::{Limit, WaitReason};
 use crate::sys::clock::Time;
 
@@ -54,7 +55,21 @@ impl RawMutex {
     #[inline]
     #[track_caller]
     pub(crate) fn lock_within(&self, limit: Limit<'_>) -> bool {
-        self.0.try_lock() || self.0.contend(WaitReason::Mutex, limit)
+        self.0.try_lock() || self.contend(limit)
+    }
+
+    #[cold]
+    #[track_caller]
+    fn contend(&self, limit: Limit<'_>) -> bool {
+        let _contender = Contender::at(self);
+        self.0.contend(WaitReason::Mutex, limit)
+    }
+
+    #[cold]
+    #[track_caller]
+    fn unlock_and_wake(&self, manner: Unlock) {
+        let _release = Release::of(self);
+        self.0.unlock_and_wake(manner);
     }
 }
 
@@ -77,7 +92,9 @@ unsafe impl lock_api::RawMutex for RawMutex {
     #[inline]
     #[track_caller]
     unsafe fn unlock(&self) {
-        self.0.unlock();
+        if !self.0.try_unlock() {
+            self.unlock_and_wake(Unlock::Fast);
+        }
     }
 
     #[inline]
@@ -90,7 +107,7 @@ unsafe impl lock_api::RawMutex for RawMutex {
 unsafe impl RawMutexFair for RawMutex {
     #[track_caller]
     unsafe fn unlock_fair(&self) {
-        self.0.unlock_and_wake(Unlock::Fair);
+        self.unlock_and_wake(Unlock::Fair);
     }
 }
 

@@ -8,6 +8,7 @@ use std::ptr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crate::base::spin::SpinLock;
+use crate::sched::sampling::contention::{self, Contender};
 use crate::sched::{End, Entered, Limit, WaitQueue, WaitReason, Wakeup, enter, enter_switchable};
 use crate::sys::sync::{AtomicUsize, const_unless_loom};
 
@@ -81,6 +82,7 @@ impl Permits {
     #[cold]
     #[track_caller]
     pub fn wait_for(&self, count: usize, end: End, reason: WaitReason, limit: Limit<'_>) -> bool {
+        let _contender = Contender::at(self);
         let mut entered = enter_switchable();
         let waiters = self.waiters.lock();
         let take_or_book = |state| {
@@ -110,6 +112,7 @@ impl Permits {
 
     #[cold]
     fn enter_and_serve(&self) {
+        let _release = contention::Release::of(self);
         self.serve(&mut enter());
     }
 

@@ -18,6 +18,7 @@ use lock_api::{
 
 use super::lock_word::LockWord;
 use super::permits::{MAX_PERMITS, Permits};
+use crate::sched::sampling::contention::Contender;
 use crate::sched::{End, Limit, WaitReason};
 use crate::sys::clock::Time;
 
@@ -123,7 +124,11 @@ impl RawRwLock {
     #[track_caller]
     fn pass_turnstile(&self, count: usize, limit: Limit<'_>) -> bool {
         let reason = WaitReason::RwLockWrite;
-        if !self.turnstile.try_lock() && !self.turnstile.contend(reason, limit) {
+        let is_through = self.turnstile.try_lock() || {
+            let _contender = Contender::at(&self.permits);
+            self.turnstile.contend(reason, limit)
+        };
+        if !is_through {
             return self.permits.try_take(count);
         }
         let has_permits = self.permits.wait_for(count, End::Back, reason, limit);

@@ -29,10 +29,13 @@ impl ThreadId {
 
     /// The CPU time that the thread has used, or zero if it has ended.
     pub fn cpu_time(self) -> Duration {
-        // The kernel's name for a thread's scheduler clock. `pthread_getcpuclockid` computes the
-        // same, but is undefined for a thread that may have ended.
-        let clock = ClockId::from_raw((!self.0 << 3) | 0b110);
-        clock.now().map_or(Duration::ZERO, Duration::from)
+        self.cpu_clock().now().map_or(Duration::ZERO, Duration::from)
+    }
+
+    /// The kernel's name for the thread's scheduler clock. `pthread_getcpuclockid` computes the
+    /// same, but is undefined for a thread that may have ended.
+    pub fn cpu_clock(self) -> ClockId {
+        ClockId::from_raw((!self.0 << 3) | 0b110)
     }
 
     /// `None` without `/proc`, or without a descriptor to spare.

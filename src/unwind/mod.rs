@@ -7,6 +7,7 @@
 //!
 //! Making a walker allocates. Walking neither allocates nor locks, so a signal handler may do it.
 
+pub mod pool;
 mod registers;
 mod tables;
 #[cfg(test)]

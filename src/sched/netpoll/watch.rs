@@ -134,10 +134,7 @@ impl Watch {
         };
         let ring = netpoll.polls_in_rings().then(|| netpoll.ring_for(processor.shared)).flatten();
         self.arm(&mut state, netpoll, ring, fd, direction)?;
-        let reason = match direction {
-            Direction::Read => WaitReason::Readable,
-            Direction::Write => WaitReason::Writable,
-        };
+        let reason = wait_reason(direction);
         let side = direction as usize;
         entered.wait_in(state, |state| &mut state.goroutines[side], ptr::null_mut(), reason, limit);
         Ok(())
@@ -220,20 +217,29 @@ impl Watch {
         };
         // SAFETY: that is the queue it was pushed to, and the wait is over.
         let withdraw = |place: &Place| unsafe { lock.lock().threads.remove(place) };
-        entered.park_thread_with(limit, publish, withdraw, |waiter, deadline| {
-            let _polling = polling;
-            let Some(bell) = FREE_BELLS.pop().or_else(|| Bell::new().ok()) else {
-                poll::wait_for_any([(fd, direction)], deadline.min(Time::after(LOOK_WITHOUT_BELL)));
-                return waiter.block_thread(Time::ZERO);
-            };
-            waiter.block_thread_with(bell, || {
-                let fds = [(fd, direction), (bell.fd(), Direction::Read)];
-                if let [_, true] = poll::wait_for_any(fds, deadline) {
-                    bell.silence();
-                }
-            });
-            FREE_BELLS.push(bell);
-        });
+        entered.park_thread_with(
+            wait_reason(direction),
+            limit,
+            publish,
+            withdraw,
+            |waiter, deadline| {
+                let _polling = polling;
+                let Some(bell) = FREE_BELLS.pop().or_else(|| Bell::new().ok()) else {
+                    poll::wait_for_any(
+                        [(fd, direction)],
+                        deadline.min(Time::after(LOOK_WITHOUT_BELL)),
+                    );
+                    return waiter.block_thread(Time::ZERO);
+                };
+                waiter.block_thread_with(bell, || {
+                    let fds = [(fd, direction), (bell.fd(), Direction::Read)];
+                    if let [_, true] = poll::wait_for_any(fds, deadline) {
+                        bell.silence();
+                    }
+                });
+                FREE_BELLS.push(bell);
+            },
+        );
     }
 
     /// Ends every wait, now and in future. Returns whether it is the first to.
@@ -358,5 +364,12 @@ impl Record {
         self.is_closed.store(false, Relaxed);
         drop(state);
         FREE_RECORDS.push(self);
+    }
+}
+
+fn wait_reason(direction: Direction) -> WaitReason {
+    match direction {
+        Direction::Read => WaitReason::Readable,
+        Direction::Write => WaitReason::Writable,
     }
 }

@@ -135,3 +135,23 @@ impl Entered {
         Wakeup::TimedOut
     }
 }
+
+/// No model takes a profile.
+pub mod sampling {
+    pub mod contention {
+        pub struct Contender;
+        pub struct Release;
+
+        impl Contender {
+            pub fn at<L>(_: &L) -> Option<Self> {
+                None
+            }
+        }
+
+        impl Release {
+            pub fn of<L>(_: &L) -> Option<Self> {
+                None
+            }
+        }
+    }
+}
