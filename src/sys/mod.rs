@@ -20,3 +20,5 @@ pub mod signal;
 pub mod sync;
 pub mod thread;
 pub mod tls;
+#[allow(dead_code)]
+pub mod topology;
