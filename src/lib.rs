@@ -27,6 +27,9 @@ pub mod thread_locals {}
 pub mod diag;
 pub mod runtime;
 
+#[cfg(feature = "hyper")]
+pub mod hyper;
+
 pub mod fs;
 pub mod net;
 

@@ -1,0 +1,143 @@
+//! A blocking function as one of hyper's services.
+
+use std::convert::Infallible;
+use std::fmt;
+use std::io::{self, Write};
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use hyper::body::{Body, Incoming};
+use hyper::{Method, Response};
+
+use super::pipe::{ResponseBody, ResponseFuture, pipe};
+use super::request::Refusal;
+use super::{Request, RequestBody, ResponseWriter};
+use crate::context::Context;
+
+/// What a client may do to a handler.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    pub max_body_size: u64,
+    pub stall_timeout: Duration,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { max_body_size: 16 << 20, stall_timeout: Duration::from_secs(60) }
+    }
+}
+
+impl Limits {
+    pub fn check_size(self, bytes: u64) -> Result<(), Refusal> {
+        if bytes > self.max_body_size { Err(Refusal::TooLarge(self.max_body_size)) } else { Ok(()) }
+    }
+
+    /// Waits for the client, under the caller's context. `None` if the client has stalled.
+    #[track_caller]
+    pub fn wait_for<F: Future>(self, progress: F) -> io::Result<Option<F::Output>> {
+        let context = Context::current();
+        match context.with_timeout(self.stall_timeout).block_on(progress) {
+            Ok(output) => Ok(Some(output)),
+            Err(_) => Ok(context.check().map(|()| None)?),
+        }
+    }
+}
+
+/// Runs a blocking function for each request, in a goroutine of its own. Use it with hyper's
+/// builders where a [`Server`](super::Server) does not fit. Handlers behave as they do there.
+///
+/// ```
+/// use std::io::{self, Write};
+///
+/// use goro::hyper::{Service, Timer};
+/// use hyper::server::conn::http1;
+///
+/// let (mut client, stream) = goro::net::UnixStream::pair()?;
+/// let service = Service::new(|_, response| response.write_all(b"hello"));
+/// goro::go!(|| goro::block_on(http1::Builder::new().timer(Timer).serve_connection(stream, service)));
+/// client.write_all(b"GET / HTTP/1.0\r\n\r\n")?;
+/// assert!(io::read_to_string(client)?.ends_with("hello"));
+/// # io::Result::Ok(())
+/// ```
+pub struct Service<F> {
+    handler: Arc<F>,
+    limits: Limits,
+}
+
+impl<F> Service<F>
+where
+    F: Fn(Request, &mut ResponseWriter) -> io::Result<()> + Send + Sync + 'static,
+{
+    /// A service with the default limits.
+    pub fn new(handler: F) -> Self {
+        Self { handler: Arc::new(handler), limits: Limits::default() }
+    }
+
+    /// As [`Server::max_body_size`](super::Server::max_body_size).
+    #[must_use]
+    pub fn max_body_size(mut self, bytes: u64) -> Self {
+        self.limits.max_body_size = bytes;
+        self
+    }
+
+    /// As [`Server::stall_timeout`](super::Server::stall_timeout).
+    #[must_use]
+    pub fn stall_timeout(mut self, timeout: Duration) -> Self {
+        self.limits.stall_timeout = timeout;
+        self
+    }
+}
+
+impl<F> hyper::service::Service<hyper::Request<Incoming>> for Service<F>
+where
+    F: Fn(Request, &mut ResponseWriter) -> io::Result<()> + Send + Sync + 'static,
+{
+    type Response = Response<ResponseBody>;
+    type Error = Infallible;
+    type Future = ResponseFuture;
+
+    fn call(&self, request: hyper::Request<Incoming>) -> ResponseFuture {
+        let handler = Arc::clone(&self.handler);
+        start(request, self.limits, None, Ok(move |request, to: &mut _| handler(request, to)))
+    }
+}
+
+/// Starts a goroutine for `handler`, or answers with a refusal.
+pub fn start(
+    request: hyper::Request<Incoming>,
+    limits: Limits,
+    peer: Option<SocketAddr>,
+    handler: Result<
+        impl Fn(Request, &mut ResponseWriter) -> io::Result<()> + Send + 'static,
+        Refusal,
+    >,
+) -> ResponseFuture {
+    let (context, cancel) = Context::background().with_cancel();
+    let (inlet, future) = pipe(cancel);
+    let mut response = ResponseWriter::new(inlet, limits, peer, request.method() != Method::HEAD);
+    match limits.check_size(request.body().size_hint().lower()).and(handler) {
+        Err(refusal) => _ = response.finish(Err(refusal.into())),
+        Ok(handler) => drop(crate::spawn(move || {
+            let request = request.map(|incoming| RequestBody::new(incoming, limits));
+            let result = context.run(|| handler(request, &mut response));
+            if let Err(error) = response.finish(result) {
+                // Quoted, since it may hold the client's text.
+                _ = writeln!(io::stderr(), "goro: an HTTP handler failed: {:?}", error.to_string());
+            }
+        })),
+    }
+    future
+}
+
+impl<F> Clone for Service<F> {
+    fn clone(&self) -> Self {
+        Self { handler: Arc::clone(&self.handler), limits: self.limits }
+    }
+}
+
+impl<F> fmt::Debug for Service<F> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Service").field("limits", &self.limits).finish_non_exhaustive()
+    }
+}
