@@ -6,7 +6,7 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use crate::sched::{Scheduler, StartError};
-use crate::settings::{IoBackend, MAX_PROCS, Settings};
+use crate::settings::{IoBackend, MAX_PROCS, Procs, Settings};
 use crate::stack::SizeClass;
 
 const TIME_SLICES: RangeInclusive<Duration> = Duration::from_micros(50)..=Duration::from_secs(3600);
@@ -21,7 +21,7 @@ const TIME_SLICES: RangeInclusive<Duration> = Duration::from_micros(50)..=Durati
 #[derive(Clone, Debug, Default)]
 #[must_use = "nothing changes until `install` is called"]
 pub struct Config {
-    procs: Option<usize>,
+    procs: Option<Procs>,
     stack_size: Option<usize>,
     time_slice: Option<Duration>,
     max_threads: Option<usize>,
@@ -37,7 +37,19 @@ impl Config {
 
     /// How many goroutines compute at once, from 1 to 1,024. See [`procs`](super::procs).
     pub fn procs(self, procs: usize) -> Self {
-        Self { procs: Some(procs), ..self }
+        Self { procs: Some(Procs::Fixed(procs)), ..self }
+    }
+
+    /// Adapts the number of processors to the load, as `GOMAXPROCS=auto` does: more than there are
+    /// CPUs while their threads sleep in short system calls, and fewer while a cgroup's quota
+    /// throttles the process. [`set_procs`](super::set_procs) ends that.
+    ///
+    /// ```
+    /// goro::runtime::Config::new().auto_procs().install()?;
+    /// # Ok::<(), goro::runtime::ConfigError>(())
+    /// ```
+    pub fn auto_procs(self) -> Self {
+        Self { procs: Some(Procs::Auto), ..self }
     }
 
     /// The default for [`Builder::stack_size`](crate::Builder::stack_size), otherwise 256 KiB.
@@ -87,8 +99,11 @@ impl Config {
         if !complaints.is_empty() {
             return Err(ConfigError::Invalid(complaints.join("; ")));
         }
+        if let Some(Procs::Fixed(count)) = self.procs {
+            check_procs(count)?;
+        }
         Ok(Settings {
-            procs: self.procs.map(check_procs).transpose()?.or(base.procs),
+            procs: self.procs.or(base.procs),
             stack_class: self.stack_size.map_or(Ok(base.stack_class), check_stack_size)?,
             time_slice: self.time_slice.map_or(Ok(base.time_slice), check_time_slice)?,
             max_threads: self.max_threads.map_or(Ok(base.max_threads), check_max_threads)?,

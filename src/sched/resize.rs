@@ -8,6 +8,7 @@ use std::time::Duration;
 use super::processor::Processor;
 use super::{MAX_PROCS, Scheduler, blocking};
 use crate::base::spin::SpinLock;
+use crate::settings::Procs;
 use crate::sys::backoff::Backoff;
 use crate::sys::clock::Time;
 use crate::sys::cpus::allowed_cpus;
@@ -27,6 +28,7 @@ pub struct Resizer {
     /// The number of processors while the world is not stopped.
     procs: AtomicUsize,
     follows_cpus: AtomicBool,
+    adapts: AtomicBool,
     /// The thread that has stopped the world, or 0.
     stopper: AtomicI32,
     /// `None` unless the stopper's action is running.
@@ -61,8 +63,10 @@ impl Scheduler {
     }
 
     pub(super) fn set_initial_procs(&'static self) {
-        self.resizer.follows_cpus.store(self.settings.procs.is_none(), Relaxed);
-        self.resize(self.settings.procs.unwrap_or_else(default_procs));
+        let wanted = self.settings.procs;
+        self.resizer.follows_cpus.store(wanted.is_none(), Relaxed);
+        self.resizer.adapts.store(wanted == Some(Procs::Auto), Relaxed);
+        self.resize(if let Some(Procs::Fixed(count)) = wanted { count } else { default_procs() });
     }
 
     pub(super) fn follow_allowed_cpus(&'static self) {
@@ -81,6 +85,7 @@ impl Scheduler {
             let _turn = self.resizer.take_turn();
             let previous = self.procs();
             self.resizer.follows_cpus.store(false, Relaxed);
+            self.resizer.adapts.store(false, Relaxed);
             self.resize(procs);
             self.await_limit();
             previous

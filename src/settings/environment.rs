@@ -7,7 +7,7 @@ use std::error::Error;
 use std::ffi::{OsStr, OsString};
 use std::{env, fmt};
 
-use super::{IoBackend, MAX_PROCS};
+use super::{IoBackend, MAX_PROCS, Procs};
 use crate::stack::MAX_LIMIT as MAX_STACK_SIZE;
 
 #[cfg(test)]
@@ -24,7 +24,7 @@ const STACK_SIZE: Variable = Variable {
 const IO: Variable = Variable { name: "GORO_IO", accepts: "`uring` or `epoll`" };
 
 /// The number of processors that `GOMAXPROCS` asks for.
-pub fn procs() -> Result<Option<usize>, Invalid> {
+pub fn procs() -> Result<Option<Procs>, Invalid> {
     parse_procs(&PROCS.read()?)
 }
 
@@ -44,12 +44,13 @@ pub fn io_backend() -> Result<Option<IoBackend>, Invalid> {
     }
 }
 
-/// Parses a value of `GOMAXPROCS`. `auto` gives the default.
-pub fn parse_procs(text: &str) -> Result<Option<usize>, Invalid> {
+/// Parses a value of `GOMAXPROCS`.
+pub fn parse_procs(text: &str) -> Result<Option<Procs>, Invalid> {
     match text.trim().to_ascii_lowercase().as_str() {
-        "" | "auto" => Ok(None),
+        "" => Ok(None),
+        "auto" => Ok(Some(Procs::Auto)),
         number => match number.parse() {
-            Ok(count @ 1..=MAX_PROCS) => Ok(Some(count)),
+            Ok(count @ 1..=MAX_PROCS) => Ok(Some(Procs::Fixed(count))),
             _ => Err(PROCS.invalid(text)),
         },
     }

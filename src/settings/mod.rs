@@ -11,6 +11,13 @@ use environment::Invalid;
 
 pub const MAX_PROCS: usize = 1024;
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Procs {
+    Fixed(usize),
+    /// Adapts to the load.
+    Auto,
+}
+
 /// How goroutines wait for I/O. See [`io_backend`](crate::runtime::io_backend).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum IoBackend {
@@ -32,7 +39,7 @@ impl fmt::Display for IoBackend {
 #[derive(Clone, Copy)]
 pub struct Settings {
     /// `None` follows the CPUs that the process may use.
-    pub procs: Option<usize>,
+    pub procs: Option<Procs>,
     pub stack_class: SizeClass,
     pub time_slice: Duration,
     pub max_threads: usize,
@@ -45,8 +52,8 @@ impl Settings {
     /// The defaults, changed by the environment. A variable with a bad value goes to `complain`,
     /// and changes nothing.
     pub fn from_environment(mut complain: impl FnMut(Invalid)) -> Self {
+        let procs = environment::procs().map_err(&mut complain).unwrap_or_default();
         let mut accept = |value: Result<_, _>| value.map_err(&mut complain).unwrap_or_default();
-        let procs = accept(environment::procs());
         let stack_size = accept(environment::stack_size()).unwrap_or(DEFAULT_LIMIT);
         Self {
             procs,

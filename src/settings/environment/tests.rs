@@ -8,11 +8,11 @@ use super::*;
 #[test]
 fn accepted_procs() {
     for (text, expected) in [
-        ("1", Some(1)),
-        (" 8\n", Some(8)),
-        ("1024", Some(1024)),
-        ("auto", None),
-        (" AuTo ", None),
+        ("1", Some(Procs::Fixed(1))),
+        (" 8\n", Some(Procs::Fixed(8))),
+        ("1024", Some(Procs::Fixed(1024))),
+        ("auto", Some(Procs::Auto)),
+        (" AuTo ", Some(Procs::Auto)),
         ("", None),
         (" \t", None),
     ] {
@@ -93,7 +93,11 @@ proptest! {
     fn any_text_gives_a_value_in_range_or_a_printable_message(
         text in "(?s).{0,12}|[0-9.]{1,22} ?[kmgKMG]?i?b?",
     ) {
-        let outcomes = [(parse_procs(&text), MAX_PROCS), (parse_stack_size(&text), MAX_STACK_SIZE)];
+        let count = parse_procs(&text).map(|procs| match procs {
+            Some(Procs::Fixed(count)) => Some(count),
+            _ => None,
+        });
+        let outcomes = [(count, MAX_PROCS), (parse_stack_size(&text), MAX_STACK_SIZE)];
         for (outcome, max) in outcomes {
             match outcome {
                 Ok(value) => prop_assert!(value.is_none_or(|value| (1..=max).contains(&value))),
