@@ -1,16 +1,16 @@
 //! What happens when a timer is due: a wait times out, or a goroutine starts.
 
-use std::ops::Range;
 use std::panic::Location;
 use std::ptr::NonNull;
 
 use super::entered::enter;
 use super::goroutine::{Goroutine, Runnable};
 use super::processor::Processor;
+use super::warm::warm_stacks;
 use super::{Scheduler, Waiter, task};
 use crate::sys::clock::Time;
 use crate::sys::fatal::fatal;
-use crate::sys::prefetch::{prefetch, prefetch_scattered};
+use crate::sys::prefetch::prefetch;
 use crate::timer::{TimerKey, Timers};
 
 /// Fewer than the turns until timers are looked at again, so that those woken run while they are in
@@ -43,16 +43,17 @@ impl Processor {
 
     /// After a sleep, little is cached. Each step is done for the whole batch, so that misses overlap.
     fn fire_due(&mut self, timers: &Timers<Alarm>, now: Time) -> Option<Runnable> {
-        let (mut first, mut stacks) = (None, [const { 0..0 }; BATCH]);
-        let mut unused = stacks.iter_mut();
+        let mut woken = [const { None }; BATCH];
+        let mut unused = woken.iter_mut();
         timers.fire::<BATCH>(now, Alarm::foresee, |alarm| {
-            match alarm.ring(self, unused.next().expect("there is one for each timer")) {
-                Some(goroutine) if first.is_some() => self.push(goroutine),
-                woken => first = first.take().or(woken),
+            if let Some(goroutine) = alarm.ring(self) {
+                *unused.next().expect("there is one for each timer") = Some(goroutine);
             }
         });
-        let count = BATCH - unused.len();
-        prefetch_scattered(stacks[..count].iter().cloned());
+        warm_stacks(woken.iter().map_while(Option::as_ref));
+        let mut woken = woken.iter_mut().map_while(Option::take);
+        let first = woken.next();
+        woken.for_each(|goroutine| self.push(goroutine));
         first
     }
 }
@@ -68,18 +69,15 @@ impl Alarm {
     }
 
     /// Call under the timers' lock. `None` if something else has woken the goroutine first.
-    /// It sets `stack` to the part of the goroutine's stack that is worth fetching.
     #[inline]
-    fn ring(self, processor: &mut Processor, stack: &mut Range<usize>) -> Option<Runnable> {
+    fn ring(self, processor: &mut Processor) -> Option<Runnable> {
         match self {
             Self::TimeOut(waiter) => {
                 // SAFETY: a goroutine woken otherwise cancels its timer, under that lock, before
                 // going on.
                 let goroutine = unsafe { waiter.as_ref() }.time_out()?.wake()?;
                 // SAFETY: we have claimed it.
-                let runnable = unsafe { Runnable::new(goroutine) };
-                *stack = runnable.hot_stack();
-                Some(runnable)
+                Some(unsafe { Runnable::new(goroutine) })
             }
             Self::Start(job) => Some(job.start(processor)),
         }

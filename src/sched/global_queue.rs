@@ -6,7 +6,7 @@ use std::vec;
 use crossbeam_queue::SegQueue;
 
 use super::goroutine::Runnable;
-use crate::sys::prefetch::prefetch_scattered;
+use super::warm::warm_stacks;
 
 /// An overflow stays together, so that it crosses the shared queue for the price of one goroutine.
 enum Batch {
@@ -57,7 +57,7 @@ impl GlobalQueue {
                     taken += goroutines.len();
                     // They have left the cache. Fetching all at once overlaps the waits for memory.
                     goroutines.as_slice().iter().for_each(Runnable::prefetch_record);
-                    prefetch_scattered(goroutines.as_slice().iter().map(Runnable::hot_stack));
+                    warm_stacks(goroutines.as_slice().iter());
                     goroutines.for_each(&mut take);
                 }
                 None => break,

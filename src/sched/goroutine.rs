@@ -21,11 +21,6 @@ use crate::switch::{Entry, Fiber, Suspender};
 use crate::sys::clock::SharedStamp;
 use crate::sys::prefetch::prefetch;
 
-/// How much of a woken goroutine's stack is fetched ahead of its turn, at most: of the frames that it
-/// returns to, and below them for the calls that it makes next.
-const WARMED_FRAMES: usize = 1024;
-const WARMED_BELOW: usize = 192;
-
 /// Where records come from.
 pub static RECORDS: Pool = Pool::new(size_of::<Goroutine>());
 
@@ -271,20 +266,14 @@ impl Runnable {
         self.0
     }
 
+    #[inline(always)]
+    pub fn goroutine(&self) -> &Goroutine {
+        &self.0
+    }
+
     pub fn prefetch_record(&self) {
         let record = self.0.0.addr().get();
         prefetch(record..record + size_of::<Goroutine>());
-    }
-
-    /// The part of its stack that a short turn touches, to prefetch. Empty if that is not known.
-    #[inline]
-    pub fn hot_stack(&self) -> Range<usize> {
-        let started = self.0.try_started().filter(|_| self.0.status.is_off_stack());
-        // SAFETY: we have the right to run it, and it is off its stack.
-        let innermost = started.and_then(|started| unsafe { started.live_stack() }.next());
-        innermost.map_or(0..0, |Range { start, end }| {
-            start - WARMED_BELOW..end.min(start + WARMED_FRAMES)
-        })
     }
 }
 

@@ -32,7 +32,24 @@ pub struct TimerKey {
 ///
 /// A stale entry can come to match a new timer, which then has two. That does no harm: either fires
 /// it at the right time, and the other is stale again.
-type Entry = Reverse<(Time, usize)>;
+///
+/// It is one word, the deadline's place in its span above the index, which compares without a branch.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Entry(Reverse<u64>);
+
+impl Entry {
+    const INDEX_BITS: u32 = u64::BITS - SPAN_BITS;
+
+    fn new(deadline: Time, index: usize) -> Self {
+        Self(Reverse(deadline.0 << Self::INDEX_BITS | index as u64))
+    }
+
+    fn unpack(self, span: u64) -> (Time, usize) {
+        let Self(Reverse(bits)) = self;
+        let index = bits & ((1 << Self::INDEX_BITS) - 1);
+        (Time(span << SPAN_BITS | bits >> Self::INDEX_BITS), index as usize)
+    }
+}
 
 struct Timer<T> {
     deadline: Time,
@@ -82,7 +99,7 @@ impl<T> Queue<T> {
         let span = self.spans.entry(deadline.0 >> SPAN_BITS);
         let span =
             span.or_insert_with(|| Span { heap: mem::take(&mut self.spare), last: deadline });
-        span.heap.push(Reverse((deadline, index)));
+        span.heap.push(Entry::new(deadline, index));
         span.last = span.last.max(deadline);
         self.entry_count += 1;
     }
@@ -106,7 +123,7 @@ impl<T> Queue<T> {
                 continue;
             }
             self.pop_front();
-            if is_live(&self.timers, deadline, index) {
+            if is_live(&self.timers, (deadline, index)) {
                 return Some(self.timers.remove(index).token);
             }
         }
@@ -115,7 +132,7 @@ impl<T> Queue<T> {
     pub fn earliest(&mut self) -> Time {
         let newest = self.newest.map_or(Time::NEVER, |(deadline, _)| deadline);
         while let Some((deadline, index)) = self.front() {
-            if is_live(&self.timers, deadline, index) {
+            if is_live(&self.timers, (deadline, index)) {
                 return deadline.min(newest);
             }
             self.pop_front();
@@ -141,7 +158,7 @@ impl<T> Queue<T> {
         self.last_opened = *span.key();
         let heap = &mut span.get_mut().heap;
         self.entry_count -= heap.len();
-        heap.retain(|&Reverse((deadline, index))| is_live(&self.timers, deadline, index));
+        heap.retain(|entry| is_live(&self.timers, entry.unpack(self.last_opened)));
         self.entry_count += heap.len();
         if heap.is_empty() {
             span.remove();
@@ -149,7 +166,8 @@ impl<T> Queue<T> {
     }
 
     fn front(&self) -> Option<(Time, usize)> {
-        self.spans.first_key_value()?.1.heap.peek().map(|entry| entry.0)
+        let (&span, first) = self.spans.first_key_value()?;
+        Some(first.heap.peek()?.unpack(span))
     }
 
     fn pop_front(&mut self) {
@@ -165,9 +183,9 @@ impl<T> Queue<T> {
     #[cold]
     fn sweep(&mut self) {
         self.entry_count = 0;
-        self.spans.retain(|_, Span { heap, .. }| {
+        self.spans.retain(|&span, Span { heap, .. }| {
             let mut entries = mem::take(heap).into_vec();
-            entries.retain(|&Reverse((deadline, index))| is_live(&self.timers, deadline, index));
+            entries.retain(|entry| is_live(&self.timers, entry.unpack(span)));
             entries.sort_unstable();
             entries.dedup();
             entries.shrink_to(2 * entries.len());
@@ -178,7 +196,7 @@ impl<T> Queue<T> {
     }
 }
 
-fn is_live<T>(timers: &Slab<Timer<T>>, deadline: Time, index: usize) -> bool {
+fn is_live<T>(timers: &Slab<Timer<T>>, (deadline, index): (Time, usize)) -> bool {
     timers.get(index).is_some_and(|timer| timer.deadline == deadline)
 }
 
