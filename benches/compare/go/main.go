@@ -41,6 +41,7 @@ var workloads = map[string]workload{
 	"serve-echo":         serveEcho,
 	"serve-http":         serveHTTP,
 	"serve-udp":          serveUDP,
+	"serve-web":          serveWeb,
 	"hog":                hog,
 	"blocking":           blocking,
 	"blocking-announced": blocking, // Go announces every system call itself.

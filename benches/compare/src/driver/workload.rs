@@ -26,6 +26,7 @@ pub struct Workload {
 }
 
 const PER_REQUEST: &[&str] = &["server CPU ns per request", "µs at p99"];
+const WEB: &[&str] = &["server CPU ns per request", "elapsed ns per request"];
 const WITH_FLOOR: &[Runtime] = &[Go, Tokio, May, Threads];
 
 pub const WORKLOADS: &[Workload] = &[
@@ -76,6 +77,8 @@ pub const WORKLOADS: &[Workload] = &[
     Workload::new("udp", 100_000, PER_REQUEST).under(Load::Udp),
     Workload::new("churn", 15_000, &["server CPU ns per connection"]).under(Load::Churn),
     Workload::new("http", 1_000, &["server CPU ns per request"]).under(Load::Http),
+    Workload::new("web", 2_000, WEB).under(Load::Web).against(&[Go, Tokio]),
+    Workload::new("web-h2", 100_000, WEB).under(Load::WebH2).against(&[Go, Tokio]),
     Workload::new("connections", 15_000, &["bytes per idle connection"]).under(Load::Idle),
     // With Go, this would compare compilers.
     Workload::new("compute", 50_000, &["ms"]).against(&[Tokio, May, Threads]),

@@ -4,11 +4,12 @@
 //! last core, and the server to the others unless it has a P for every core.
 
 mod clients;
+mod h2load;
 mod server;
 
 use std::path::Path;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
@@ -32,6 +33,10 @@ pub enum Load {
     Churn,
     /// `wrk` with 64 connections. The size is its running time in milliseconds.
     Http,
+    /// The same, on a full HTTP server: hyper, or Go's net/http.
+    Web,
+    /// `h2load` on that server. The size is the number of requests.
+    WebH2,
     /// Connections that have had one request, and stay open.
     Idle,
 }
@@ -49,6 +54,7 @@ impl Load {
             Self::Bulk => ("serve-echo", BLOCK),
             Self::Udp => ("serve-udp", BUFFER),
             Self::Http => ("serve-http", BUFFER),
+            Self::Web | Self::WebH2 => ("serve-web", BUFFER),
         };
         let server = Server::start(binary, name, buffer, procs)?;
         let address = server.address;
@@ -72,6 +78,12 @@ impl Load {
             Self::Http => {
                 let (requests, cpu) = server.time(|| clients::wrk(address, size))?;
                 Ok(vec![nanos_each(cpu, requests)])
+            }
+            Self::Web | Self::WebH2 => {
+                let client = if let Self::Web = self { clients::wrk } else { h2load::request };
+                let start = Instant::now();
+                let (requests, cpu) = server.time(|| client(address, size))?;
+                Ok(vec![nanos_each(cpu, requests), nanos_each(start.elapsed(), requests)])
             }
             Self::Idle => {
                 // What a server takes for its first connection is not counted.

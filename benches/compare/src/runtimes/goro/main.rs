@@ -9,6 +9,7 @@ mod io;
 mod locks;
 mod scheduling;
 mod spawning;
+mod web;
 
 use compare::child;
 use compare::figure::Figures;
@@ -79,6 +80,7 @@ fn run_workload(name: &str, size: u64) -> Figures {
         "serve-echo" => io::serve_echo(size),
         "serve-http" => io::serve_http(),
         "serve-udp" => io::serve_udp(size),
+        "serve-web" => web::serve(),
         "pread" => io::pread(size),
         _ => child::unknown_workload(name),
     }

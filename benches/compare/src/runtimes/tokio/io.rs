@@ -36,7 +36,7 @@ pub async fn serve_http() -> Figures {
     .await
 }
 
-async fn serve<F>(handle: impl Fn(TcpStream) -> F) -> Figures
+pub async fn serve<F>(handle: impl Fn(TcpStream) -> F) -> Figures
 where
     F: Future<Output = io::Result<()>> + Send + 'static,
 {

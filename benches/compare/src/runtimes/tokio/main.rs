@@ -8,6 +8,7 @@ mod locks;
 mod scheduling;
 mod spawning;
 mod waiting;
+mod web;
 
 use compare::child;
 use compare::figure::Figures;
@@ -66,6 +67,7 @@ async fn run_workload(name: String, size: u64) -> Figures {
         "serve-echo" => io::serve_echo(size).await,
         "serve-http" => io::serve_http().await,
         "serve-udp" => io::serve_udp(size).await,
+        "serve-web" => web::serve().await,
         "pread" => io::pread(size).await,
         _ => child::unknown_workload(&name),
     }
