@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 use crate::sys::clock::Time;
-use crate::sys::sync::{AtomicU32, Bell, futex_wait, futex_wake};
+use crate::sys::sync::{AtomicU32, Bell, const_unless_loom, futex_wait, futex_wake};
 
 const EMPTY: u32 = 0;
 const ASLEEP: u32 = 1;
@@ -19,6 +19,12 @@ pub struct Parker {
 }
 
 impl Parker {
+    const_unless_loom! {
+        pub fn new() -> Self {
+            Self { state: AtomicU32::new(EMPTY) }
+        }
+    }
+
     /// Waits for the token and takes it. Only one thread may wait.
     pub fn park(&self) {
         self.park_until(Time::NEVER);

@@ -3,14 +3,16 @@
 //! There is one runtime per process. It starts on first use, or with [`Config::install`].
 
 mod config;
+mod histogram;
 mod io;
 mod stacks;
 mod stats;
 
 pub use config::{Config, ConfigError};
+pub use histogram::Histogram;
 pub use io::{IoChoice, io_backend};
 pub use stacks::{StackUsage, stack_usage, trim};
-pub use stats::{Stats, stats};
+pub use stats::{Stats, current_proc, stats};
 
 use crate::sched::Scheduler;
 pub use crate::settings::IoBackend;

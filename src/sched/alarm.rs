@@ -47,6 +47,7 @@ impl Processor {
         let mut unused = woken.iter_mut();
         timers.fire::<BATCH>(now, Alarm::foresee, |alarm| {
             if let Some(goroutine) = alarm.ring(self) {
+                let goroutine = self.sampler.offer(goroutine);
                 *unused.next().expect("there is one for each timer") = Some(goroutine);
             }
         });

@@ -7,6 +7,7 @@
 use std::ptr;
 
 use super::goroutine::{GoroutineRef, Runnable};
+use super::latency::Sampler;
 use super::machine::{Inside, Machine};
 use super::processor::Processor;
 use super::sidelines::Line;
@@ -200,7 +201,8 @@ impl Entered {
         let Some(processor) = self.processor() else { return self.wake(claim) };
         if let Some(goroutine) = claim.wake() {
             // SAFETY: the claim was the right to wake it.
-            processor.put_next(unsafe { Runnable::new(goroutine) });
+            let goroutine = processor.sampler.offer(unsafe { Runnable::new(goroutine) });
+            processor.put_next(goroutine);
         }
     }
 
@@ -218,7 +220,7 @@ impl Entered {
 fn ready_on(processor: Option<&mut Processor>, goroutine: Runnable) {
     match processor {
         Some(processor) => processor.ready(goroutine),
-        None => Scheduler::get().inject(goroutine),
+        None => Scheduler::get().inject(Sampler::offer_from_thread(goroutine)),
     }
 }
 

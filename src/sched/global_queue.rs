@@ -1,6 +1,8 @@
 //! The queue that all processors share: what overflowed their rings, and what threads without a
 //! processor made runnable.
 
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::vec;
 
 use crossbeam_queue::SegQueue;
@@ -17,6 +19,8 @@ enum Batch {
 #[derive(Default)]
 pub struct GlobalQueue {
     batches: SegQueue<Batch>,
+    /// How many goroutines are not the first of their batch. Relaxed: it is only for statistics.
+    followers: AtomicUsize,
 }
 
 impl GlobalQueue {
@@ -28,6 +32,7 @@ impl GlobalQueue {
     }
 
     pub fn push_batch(&self, goroutines: Vec<Runnable>) {
+        self.followers.fetch_add(goroutines.len() - 1, Relaxed);
         self.batches.push(Batch::Many(goroutines.into_iter()));
     }
 
@@ -37,6 +42,7 @@ impl GlobalQueue {
             Batch::Many(mut goroutines) => {
                 let first = goroutines.next();
                 if goroutines.len() > 0 {
+                    self.followers.fetch_sub(1, Relaxed);
                     self.batches.push(Batch::Many(goroutines));
                 }
                 first
@@ -55,6 +61,7 @@ impl GlobalQueue {
                 }
                 Some(Batch::Many(goroutines)) => {
                     taken += goroutines.len();
+                    self.followers.fetch_sub(goroutines.len() - 1, Relaxed);
                     // They have left the cache. Fetching all at once overlaps the waits for memory.
                     goroutines.as_slice().iter().for_each(Runnable::prefetch_record);
                     warm_stacks(goroutines.as_slice().iter());
@@ -72,6 +79,10 @@ impl GlobalQueue {
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.batches.is_empty()
+    }
+
+    pub fn len(&self) -> usize {
+        self.batches.len() + self.followers.load(Relaxed)
     }
 
     /// At least this many goroutines wait.

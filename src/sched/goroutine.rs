@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicPtr;
 use std::{fmt, io, iter};
 
+use super::latency::Sample;
 use super::locals::Locals;
 use super::payload::Payload;
 use super::run_queue::Pointer;
@@ -70,7 +71,8 @@ pub struct Goroutine {
     pub status: Status,
     /// What it last waited for.
     pub wait_reason: Cell<Option<WaitReason>>,
-    /// The closure until the goroutine starts, and its result once it has finished.
+    /// The closure until the goroutine starts, and its result once it has finished. In between, the
+    /// [`Sample`] of a timed wait for a turn.
     pub payload: Payload,
     started: UnsafeCell<MaybeUninit<Started>>,
 }
@@ -229,6 +231,19 @@ impl Goroutine {
         self.entry.get().is_none().then(|| unsafe { (*self.started.get()).assume_init_ref() })
     }
 
+    /// Room that is unused while the goroutine is runnable.
+    fn sample_place(&self) -> *mut Sample {
+        if self.entry.get().is_some() { self.started.get().cast() } else { self.payload.room() }
+    }
+
+    /// # Safety
+    ///
+    /// The caller must have the right to run the goroutine, and that must have been timed.
+    pub(super) unsafe fn sample(&self) -> Sample {
+        // SAFETY: `Runnable::timed` wrote it, and the goroutine has not run since.
+        unsafe { self.sample_place().read() }
+    }
+
     pub fn name(&self) -> Option<&Arc<str>> {
         self.options.as_ref()?.name.as_ref()
     }
@@ -247,7 +262,10 @@ impl fmt::Display for Goroutine {
 
 /// The right to run a goroutine, once. There is at most one for each goroutine.
 #[must_use = "dropping it would leave the goroutine asleep for ever"]
-pub struct Runnable(GoroutineRef);
+pub struct Runnable(NonNull<Goroutine>);
+
+/// Set in a [`Runnable`]'s address if its wait for a turn is being timed.
+const TIMED: usize = 1;
 
 // SAFETY: a goroutine's closure is `Send`, and only the holder of this touches its stack.
 unsafe impl Send for Runnable {}
@@ -258,21 +276,48 @@ impl Runnable {
     /// The caller must have just created the goroutine, claimed its waiter, or seen it give way.
     #[inline(always)]
     pub unsafe fn new(goroutine: GoroutineRef) -> Self {
-        Self(goroutine)
+        Self(goroutine.0)
+    }
+
+    /// Has its wait for a turn timed.
+    pub(super) fn timed(self, sample: Sample) -> Self {
+        // SAFETY: the place is big enough, and belongs to whoever has the right to run it.
+        unsafe { self.record().sample_place().write(sample) };
+        Self(self.0.map_addr(|address| address | TIMED))
+    }
+
+    #[inline(always)]
+    pub(super) fn is_timed(&self) -> bool {
+        self.0.addr().get() & TIMED != 0
+    }
+
+    /// # Safety
+    ///
+    /// The original must not be used again.
+    #[inline(always)]
+    pub(super) unsafe fn duplicate(&self) -> Self {
+        Self(self.0)
+    }
+
+    #[inline(always)]
+    pub(super) fn record(&self) -> GoroutineRef {
+        // SAFETY: without the tag, this is a record's address.
+        GoroutineRef(unsafe { NonNull::new_unchecked(self.0.as_ptr().map_addr(|it| it & !TIMED)) })
     }
 
     #[inline(always)]
     pub fn into_goroutine(self) -> GoroutineRef {
-        self.0
+        self.record()
     }
 
     #[inline(always)]
     pub fn goroutine(&self) -> &Goroutine {
-        &self.0
+        // SAFETY: the record lives at least as long as the right to run it.
+        unsafe { self.record().0.as_ref() }
     }
 
     pub fn prefetch_record(&self) {
-        let record = self.0.0.addr().get();
+        let record = self.record().0.addr().get();
         prefetch(record..record + size_of::<Goroutine>());
     }
 }
@@ -280,11 +325,11 @@ impl Runnable {
 impl Pointer for Runnable {
     #[inline(always)]
     fn into_raw(self) -> NonNull<()> {
-        self.0.0.cast()
+        self.0.cast()
     }
 
     #[inline(always)]
     unsafe fn from_raw(raw: NonNull<()>) -> Self {
-        Self(GoroutineRef(raw.cast()))
+        Self(raw.cast())
     }
 }

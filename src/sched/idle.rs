@@ -56,6 +56,13 @@ pub struct Outlook {
     pub awaits_io: bool,
 }
 
+/// How many processors and machines have no work.
+pub struct Headcount {
+    pub processors: usize,
+    pub spinning: usize,
+    pub sleepers: usize,
+}
+
 /// Where one machine sleeps. The cells belong to the list's lock.
 pub struct Bed {
     parker: Parker,
@@ -422,6 +429,12 @@ impl<P: Numbered> Idle<P> {
         let all_idle = lists.available.len() + lists.surplus.len() == lists.total;
         lists.monitor_asleep = all_idle && !self.is_short_handed() && self.limit() > 0;
         lists.monitor_asleep
+    }
+
+    pub fn headcount(&self) -> Headcount {
+        let lists = self.lists.lock();
+        let spinning = ((self.state.load(Relaxed) / SPINNING) & FIELD) as usize;
+        Headcount { processors: lists.available.len(), spinning, sleepers: lists.sleeper_count }
     }
 
     pub fn is_monitor_asleep(&self) -> bool {

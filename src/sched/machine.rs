@@ -9,6 +9,7 @@ use std::{ptr, thread};
 use super::Scheduler;
 use super::goroutine::GoroutineRef;
 use super::idle::Bed;
+use super::latency::Sample;
 use super::lease::Lease;
 use super::processor::{Processor, Shared};
 use super::sidelines::Line;
@@ -16,6 +17,7 @@ use super::tie::Home;
 use crate::base::list::Node;
 use crate::base::spin::SpinLock;
 use crate::sys::barrier;
+use crate::sys::clock::Time;
 use crate::sys::cpu_alarm::CpuAlarm;
 use crate::sys::observe::ThreadId;
 
@@ -153,9 +155,10 @@ impl Inside {
         unsafe { self.0.lease.processor() }.as_deref_mut()
     }
 
-    pub fn install(&mut self, processor: Box<Processor>) {
+    pub fn install(&mut self, mut processor: Box<Processor>) {
         let shared = processor.shared;
         self.disarm();
+        processor.note_installed(self.0);
         // A goroutine that gets back the processor which it has just left goes on with its slice.
         let is_back = self.last_index() == Some(shared.index)
             && self.0.last_turn.get() == shared.pulse.turn.get();
@@ -171,6 +174,8 @@ impl Inside {
     pub fn vacate(&mut self) -> Option<Box<Processor>> {
         self.disarm();
         self.0.note_stall();
+        let machine = self.0;
+        self.processor().into_iter().for_each(|processor| processor.note_vacated(machine));
         // SAFETY: see `new`.
         unsafe { self.0.lease.vacate() }.inspect(|processor| processor.shared.set_holder(None))
     }
@@ -208,6 +213,7 @@ impl Inside {
         {
             last.free_cpu();
         }
+        let began = Time::now();
         // In line first, so that the machine that comes for the processor finds us if it has
         // nothing else to do.
         let granted = scheduler.sidelines.wait(line, self.0.thread(), || {
@@ -217,7 +223,10 @@ impl Inside {
             scheduler.idle.notify_shared();
         });
         match granted {
-            Some(processor) => self.install(processor),
+            Some(processor) => {
+                processor.shared.meter.waits.record(Sample { began, weight: 1 });
+                self.install(processor);
+            }
             None => self.0.arm_alarm(),
         }
     }

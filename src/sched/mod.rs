@@ -17,6 +17,7 @@
 //! | [`tie`], `spans`, [`locals`] | Keeping per-thread state right when a G changes threads |
 //! | [`threads`], [`janitor`], [`resize`] | Starting Ms, giving back what is unused, counting Ps |
 //! | [`sampling`] | Timing waits and contention for profiles |
+//! | [`meter`], [`latency`], [`census`], [`events`] | Counting what Ps do, reading the counts, and buffering a trace |
 //!
 //! Lock order: a channel's or other primitive's lock, or a processor's timers, comes first. The
 //! idle list, the sidelines and the pools are leaves.
@@ -25,16 +26,21 @@ mod alarm;
 mod ambient;
 mod blocking;
 mod cancellation;
+mod census;
 mod chime;
 mod entered;
+#[allow(dead_code)]
+pub mod events;
 mod family;
 mod global_queue;
 mod goroutine;
 mod idle;
 mod janitor;
+pub mod latency;
 mod lease;
 mod locals;
 mod machine;
+mod meter;
 mod monitor;
 pub mod netpoll;
 mod overflow;
@@ -75,6 +81,8 @@ pub use alarm::Appointment;
 pub use ambient::{Ambient, ambient, with_ambient};
 pub use blocking::{Pin, blocking};
 pub use cancellation::{Cancellation, Limit};
+use census::Capacity;
+pub use census::current_processor;
 pub use chime::Chime;
 pub use entered::{Entered, enter, enter_switchable};
 pub use family::Family;
@@ -121,6 +129,7 @@ pub struct Scheduler {
     hosts: Hosts,
     janitor: Janitor,
     resizer: Resizer,
+    capacity: Capacity,
 }
 
 /// Counts for threads that have no processor to count on. Ordered as `processor::Counter`.
@@ -144,6 +153,7 @@ impl Scheduler {
             hosts: Hosts::default(),
             janitor: Janitor::default(),
             resizer: Resizer::default(),
+            capacity: Capacity::new(),
             settings,
         }
     }

@@ -13,6 +13,12 @@ impl Payload {
         size_of::<T>() <= size_of::<Room>() && align_of::<T>() <= align_of::<Room>()
     }
 
+    /// Where a small value would be.
+    pub fn room<T>(&self) -> *mut T {
+        const { assert!(Self::fits::<T>()) };
+        self.0.get().cast()
+    }
+
     /// # Safety
     ///
     /// Nobody else may be using the payload.

@@ -11,9 +11,12 @@ use std::{io, ptr};
 use crossbeam_utils::CachePadded;
 
 use super::alarm::Alarm;
+use super::events::Log;
 use super::goroutine::{RECORDS, Runnable};
 use super::idle::Numbered;
+use super::latency::Sampler;
 use super::machine::Machine;
+use super::meter::Meter;
 use super::pick::Fairness;
 use super::{Scheduler, run_queue};
 use crate::stack::pool::{Cache, Slot};
@@ -34,6 +37,7 @@ pub struct Processor {
     pub shared: &'static Shared,
     pub queue: run_queue::Local<Runnable, RING_CAPACITY>,
     pub fairness: Fairness,
+    pub sampler: Sampler,
     pub caches: Caches,
     ids: Range<u64>,
 }
@@ -65,6 +69,8 @@ pub struct Shared {
     freed_cpu: AtomicUsize,
     pub timers: CachePadded<Timers<Alarm>>,
     pub pulse: CachePadded<Pulse>,
+    pub meter: CachePadded<Meter>,
+    pub log: CachePadded<Log>,
 }
 
 /// What the holder and the monitor tell each other. All hints, and so Relaxed.
@@ -88,11 +94,15 @@ pub struct Counter(AtomicU64);
 
 impl Counter {
     #[inline(always)]
-    pub fn raise(&self) -> u64 {
-        let value = self.0.load(Relaxed) + 1;
+    pub fn raise(&self) {
+        self.add(1);
+    }
+
+    #[inline(always)]
+    pub fn add(&self, amount: u64) {
+        let value = self.0.load(Relaxed).wrapping_add(amount);
         // Release pairs with `get`: whoever counts a goroutine's end also counts its start.
         self.0.store(value, Release);
-        value
     }
 
     #[inline(always)]
@@ -129,7 +139,8 @@ impl Numbered for Box<Processor> {
 }
 
 impl Processor {
-    pub fn new(scheduler: &'static Scheduler, index: usize) -> Box<Self> {
+    /// Number `index` of what will be `procs`.
+    pub fn new(scheduler: &'static Scheduler, index: usize, procs: usize) -> Box<Self> {
         let (queue, stealer) = run_queue::new();
         let shared = Box::leak(Box::new(Shared {
             index,
@@ -138,6 +149,8 @@ impl Processor {
             freed_cpu: AtomicUsize::new(NO_CPU),
             timers: CachePadded::default(),
             pulse: CachePadded::default(),
+            meter: CachePadded::default(),
+            log: CachePadded::new(Log::new(procs)),
         }));
         let caches = Caches::new(scheduler.settings.stack_class);
         Box::new(Self {
@@ -145,6 +158,7 @@ impl Processor {
             shared,
             queue,
             fairness: Fairness::default(),
+            sampler: Sampler::NEW,
             caches,
             ids: 0..0,
         })
@@ -193,6 +207,7 @@ impl Processor {
     /// Queues a goroutine to run next, while what its waker wrote is still in the cache.
     #[inline(always)]
     pub fn ready(&mut self, goroutine: Runnable) {
+        let goroutine = self.sampler.offer(goroutine);
         self.put_next(goroutine);
         self.scheduler.idle.notify_local();
     }

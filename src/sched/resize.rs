@@ -115,12 +115,13 @@ impl Scheduler {
 
     fn resize(&'static self, procs: usize) {
         for index in self.processor_count.load(Relaxed)..procs {
-            let processor = Processor::new(self, index);
+            let processor = Processor::new(self, index, procs);
             self.processors[index].get_or_init(|| processor.shared);
             self.processor_count.store(index + 1, Release);
             self.idle.add(processor);
         }
         self.resizer.procs.store(procs, Relaxed);
+        self.capacity.set_procs(procs);
         if self.resizer.stopper().is_none() {
             self.set_limit(procs);
         }

@@ -3,11 +3,14 @@
 use std::time::Duration;
 
 use super::entered::Pause;
+use super::events::{self, Stop};
 use super::goroutine::{GoroutineRef, RECORDS, Runnable};
 use super::idle::{Awakening, Bedtime};
+use super::latency::Sampler;
 use super::machine::{Inside, Machine};
 use super::netpoll::{Events, Netpoll};
 use super::pick::Work;
+use super::processor::Processor;
 use super::sidelines::Line;
 use super::steal::{Search, Thief};
 use super::task::MACHINE_FREES;
@@ -54,11 +57,10 @@ impl RunLoop {
             return;
         }
         while let Some(goroutine) = this.next_goroutine() {
-            let goroutine = goroutine.into_goroutine();
-            if !goroutine.status.wait() {
+            if !goroutine.goroutine().status.wait() {
                 continue;
             }
-            match machine.admit(goroutine) {
+            match machine.admit(&goroutine) {
                 Admission::Run => this.give_turn(goroutine),
                 Admission::Sent => {}
                 Admission::Refused => this.leave_to_another(goroutine),
@@ -74,9 +76,14 @@ impl RunLoop {
     fn next_goroutine(&mut self) -> Option<Runnable> {
         let has_mail = self.inside.machine().home.has_mail();
         match self.inside.processor().filter(|_| !has_mail).and_then(|processor| processor.pick()) {
-            None => self.wait_for_goroutine(),
+            None => self.wait_for_goroutine().inspect(|_| self.note_busy()),
             picked => picked,
         }
+    }
+
+    #[inline(always)]
+    fn note_busy(&mut self) {
+        self.inside.processor().into_iter().for_each(Processor::note_busy);
     }
 
     /// Returns with a processor and a goroutine to run on it, or with neither if dismissed.
@@ -130,11 +137,10 @@ impl RunLoop {
 
     /// Leaves a goroutine that must not run on this thread, and the processor, to another machine.
     #[cold]
-    fn leave_to_another(&mut self, goroutine: GoroutineRef) {
+    fn leave_to_another(&mut self, goroutine: Runnable) {
         let machine = self.inside.machine();
         let processor = self.inside.processor().expect("goroutines are found with a processor");
-        // SAFETY: we give back our right to run it.
-        processor.put_next(unsafe { Runnable::new(goroutine) });
+        processor.put_next(goroutine);
         self.stand_aside(|| machine.is_closed_to(true, true));
         let has_had_turn = self.inside.processor().is_some();
         if !has_had_turn && machine.home.has_mail() && self.scheduler.outlook().shared_work {
@@ -184,6 +190,7 @@ impl RunLoop {
         if let Some(work) = processor.pick_widely() {
             return Search::Found(work);
         }
+        processor.note_idle();
         self.spinning =
             self.spinning || (!self.serves_io && self.scheduler.idle.try_start_spinning());
         if self.spinning { self.thief.search(processor, home) } else { Search::Nothing }
@@ -245,10 +252,14 @@ impl RunLoop {
 
     /// Runs a goroutine until it switches back. By then the processor may be another, or gone.
     #[inline(always)]
-    fn give_turn(&mut self, goroutine: GoroutineRef) {
+    fn give_turn(&mut self, runnable: Runnable) {
+        let (is_timed, goroutine) = (runnable.is_timed(), runnable.into_goroutine());
         let machine = self.inside.machine();
         let processor = self.inside.processor().expect("goroutines are found with a processor");
         processor.shared.pulse.turn.raise();
+        if is_timed | events::are_on() {
+            processor.note_turn(&goroutine, is_timed);
+        }
         machine.lease.renew();
         goroutine.status.mount();
         let new_stack = || {
@@ -270,6 +281,11 @@ impl RunLoop {
             (*started.stack.get()).deactivate();
             step
         };
+        if events::are_on()
+            && let Some(processor) = self.inside.processor()
+        {
+            processor.note_stop(Stop::after(&step, &goroutine));
+        }
         match step {
             Step::Suspended(message) => self.requeue(goroutine, Pause::from_message(message)),
             Step::Finished(message) => self.bury(goroutine, message == MACHINE_FREES),
@@ -287,12 +303,18 @@ impl RunLoop {
         let runnable = || unsafe { Runnable::new(goroutine) };
         match (pause, self.inside.processor()) {
             (Pause::Park, _) => {}
-            (Pause::Yield, Some(processor)) => processor.push_yielded(runnable()),
-            (Pause::Overran, _) => {
-                self.scheduler.sidelines.push_long_runner(runnable());
+            (Pause::Yield, Some(processor)) => {
+                let goroutine = processor.sampler.offer(runnable());
+                processor.push_yielded(goroutine);
+            }
+            (Pause::Overran, processor) => {
+                processor.into_iter().for_each(Processor::note_preemption);
+                self.scheduler.sidelines.push_long_runner(Sampler::offer_from_thread(runnable()));
                 self.scheduler.idle.notify_shared();
             }
-            (Pause::Yield | Pause::Stranded, _) => self.scheduler.inject(runnable()),
+            (Pause::Yield | Pause::Stranded, _) => {
+                self.scheduler.inject(Sampler::offer_from_thread(runnable()))
+            }
         }
     }
 

@@ -97,14 +97,15 @@ impl Thief {
             return None;
         }
         let stolen = thief.fire(&victim.timers).or_else(|| {
-            victim.queue.steal_into(&mut thief.queue);
+            let count = victim.queue.steal_into(&mut thief.queue);
+            thief.note_steal(victim, count);
             thief.queue.pop()
         });
         let is_stuck = || {
             victim.holder().is_none() || watched == Some((victim.index, victim.pulse.turn.get()))
         };
         let next = || (victim.queue.has_next() && is_stuck()).then(|| victim.queue.steal_next())?;
-        stolen.or_else(next).map(Work::Run)
+        stolen.or_else(|| next().inspect(|_| thief.note_steal(victim, 1))).map(Work::Run)
     }
 
     /// Keeps off other processors' cache lines for a moment, unless shared work turns up.

@@ -6,6 +6,7 @@ use std::{mem, ptr};
 
 use super::share::Share;
 use super::{Round, STANDSTILL};
+use crate::sched::events::Stop;
 use crate::sched::machine::Machine;
 use crate::sched::processor::Shared;
 use crate::sys::clock::Time;
@@ -176,11 +177,13 @@ impl Watch {
             machine.lease.make_overdue();
         }
         // SAFETY: only the monitor's thread gets here.
-        let Some((processor, taken)) = (unsafe { machine.lease.try_take() }) else {
+        let Some((mut processor, taken)) = (unsafe { machine.lease.try_take() }) else {
             round.has_found_standstill |= self.is_stuck_inside(sample, cause, was_unanswered);
             return self.publish_share(watched, round);
         };
         processor.shared.set_holder(None);
+        let is_blocked = cause == Cause::Blocked || machine.is_announced();
+        processor.note_lost(if is_blocked { Stop::Blocked } else { Stop::Interrupted });
         machine.note_stall();
         processor.shared.pulse.attention.store(true, Relaxed);
         let mut is_stopping = false;

@@ -36,6 +36,7 @@ pub use watch::Watch;
 
 use super::Scheduler;
 use super::goroutine::Runnable;
+use super::latency::Sampler;
 use super::machine::{Inside, Machine};
 use super::processor::{Processor, RING_CAPACITY, Shared};
 use crate::base::parker::Parker;
@@ -174,9 +175,9 @@ impl Processor {
         let room = if self.scheduler.global.is_empty() { room } else { 0 };
         let most = room.clamp(SMALLEST_BATCH, BATCH);
         let mut first = None;
-        let mut wake = waking(|goroutine| match first {
-            None => first = Some(goroutine),
-            Some(_) => self.push(goroutine),
+        let mut wake = waking(|goroutine| match self.sampler.offer(goroutine) {
+            goroutine if first.is_some() => self.push(goroutine),
+            goroutine => first = Some(goroutine),
         });
         if reach == Reach::Everywhere || (reach == Reach::Own && !netpoll.polls_in_rings()) {
             netpoll.deliver(&netpoll.set.take(most), most, &mut wake);
@@ -196,9 +197,12 @@ impl Inside {
         };
         let scheduler = self.machine().scheduler;
         self.try_acquire();
-        let mut wake = waking(|goroutine| match self.processor() {
-            Some(processor) => processor.push(goroutine),
-            None => scheduler.inject(goroutine),
+        let mut wake = waking(|goroutine| {
+            let goroutine = Sampler::offer_from_thread(goroutine);
+            match self.processor() {
+                Some(processor) => processor.push(goroutine),
+                None => scheduler.inject(goroutine),
+            }
         });
         netpoll.deliver(events, BATCH, &mut wake);
     }

@@ -239,6 +239,11 @@ impl Home {
         self.has_mail.load(Relaxed)
     }
 
+    /// How many goroutines have been sent home and wait there.
+    pub fn mail(&self) -> usize {
+        if self.has_mail() { self.inbox.lock().goroutines.len() } else { 0 }
+    }
+
     /// Whether the thread is waiting to retire, and has not been recalled.
     pub fn is_held_back(&self) -> bool {
         self.is_held_back.load(Relaxed)

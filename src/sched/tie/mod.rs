@@ -102,13 +102,15 @@ fn tie_of(goroutine: &Goroutine) -> &Tie {
 
 /// The calling thread's own machine decides about goroutines that it has the right to run.
 impl Machine {
-    /// Call before running `goroutine`.
+    /// Call before running a goroutine. If that is `Sent`, so is the right to run it.
     #[inline(always)]
-    pub(super) fn admit(&'static self, goroutine: GoroutineRef) -> Admission {
+    pub(super) fn admit(&'static self, runnable: &Runnable) -> Admission {
+        let goroutine = runnable.record();
         match goroutine.try_started().map(|started| &started.tie) {
             Some(tie) if tie.is_at(self) && !self.has_doubts_about(tie) => Admission::Run,
             None if self.home.is_unencumbered() => Admission::Run,
-            tie => self.admit_stranger(goroutine, tie),
+            // SAFETY: only one of the two is used, as the result says.
+            tie => self.admit_stranger(unsafe { runnable.duplicate() }, tie),
         }
     }
 
@@ -123,7 +125,8 @@ impl Machine {
     // The checks are not inlined, or the addresses that they handle could be left in the registers
     // that the next goroutine inherits.
     #[inline(never)]
-    fn admit_stranger(&'static self, goroutine: GoroutineRef, tie: Option<&Tie>) -> Admission {
+    fn admit_stranger(&'static self, runnable: Runnable, tie: Option<&Tie>) -> Admission {
+        let goroutine = runnable.record();
         if let Some(tie) = tie
             && let Some(home) = tie.home.get()
             && !home.releases(goroutine)
@@ -131,8 +134,7 @@ impl Machine {
             if ptr::eq(home, self) {
                 return Admission::Run;
             }
-            // SAFETY: we pass on our right to run it.
-            home.post(unsafe { Runnable::new(goroutine) });
+            home.post(runnable);
             return Admission::Sent;
         }
         let is_young = tie.is_none_or(|tie| tie.checks.get() < YOUTH);
