@@ -24,7 +24,7 @@ use crate::sync::{Mutex, WaitGroup};
 
 pub const MOST_STREAMS: u32 = 200;
 /// Handlers outlive the streams that a client resets, so those need a limit of their own.
-const MOST_HANDLERS: usize = 4 * MOST_STREAMS as usize;
+const MOST_HANDLERS: usize = 2 * MOST_STREAMS as usize;
 /// How long a client that may still be sending gets to read its last response.
 const LINGER: Duration = Duration::from_millis(500);
 
@@ -133,13 +133,13 @@ where
         if !request.body().is_end_stream() {
             self.has_sent_body.store(true, Relaxed);
         }
+        let has_room = self.handlers() < MOST_HANDLERS;
         let client = Arc::clone(self);
         let handler = move |request, response: &mut _| {
             let result = (client.site.handler)(request, response);
             client.was_active.store(true, Relaxed);
             result
         };
-        let has_room = self.handlers() <= MOST_HANDLERS;
         let handler = has_room.then_some(handler).ok_or(Refusal::TooManyHandlers);
         service::start(request, self.site.server.limits, Some(self.peer), handler)
     }

@@ -12,9 +12,13 @@ mod closing;
 mod contexts;
 mod datagrams;
 mod files;
+mod futures;
+#[cfg(feature = "hyper")]
+mod http;
 mod limits;
 mod pipes;
 mod races;
 mod scheduling;
+mod serving;
 mod tcp;
 mod unix;
