@@ -20,7 +20,8 @@ pub use crate::settings::IoBackend;
 /// How many goroutines can compute at once: the number of processors. Starts the runtime.
 ///
 /// By default that is the number of CPUs which affinity and the cgroup's quota allow, and it
-/// follows them as they change. `GOMAXPROCS`, [`Config::procs`] and [`set_procs`] fix it instead.
+/// follows them as they change. `GOMAXPROCS`, [`Config::procs`] and [`set_procs`] fix it instead, and
+/// `GOMAXPROCS=auto` and [`Config::auto_procs`] let it follow the load.
 ///
 /// ```
 /// assert!(goro::runtime::procs() >= 1);
@@ -30,7 +31,7 @@ pub fn procs() -> usize {
 }
 
 /// Sets the number of processors, and returns the previous one. When lowering it, this waits until
-/// the surplus ones have stopped.
+/// the surplus ones have stopped. From then on the number follows neither the CPUs nor the load.
 ///
 /// # Panics
 ///

@@ -3,10 +3,10 @@
 //! The janitor makes a round every second while there is activity or something left to give
 //! back, and otherwise sleeps without a deadline.
 
+use std::mem;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
-use std::{mem, thread};
 
 use super::goroutine::RECORDS;
 use super::processor::Caches;
@@ -38,7 +38,7 @@ pub fn run(scheduler: &'static Scheduler) {
         janitor.parker.park();
         loop {
             janitor.has_seen_activity.store(false, SeqCst);
-            thread::sleep(PERIOD);
+            scheduler.adapt_for(PERIOD);
             let is_busy = !scheduler.idle.is_monitor_asleep();
             let is_quiet = !is_busy && !janitor.has_seen_activity.load(SeqCst);
             if !(make_round(scheduler, is_quiet) || is_busy) {

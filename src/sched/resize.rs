@@ -1,9 +1,14 @@
 //! Changing how many processors may run, down to none while the world is stopped.
 
+mod adapt;
+mod policy;
+
 use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicUsize};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
+
+use policy::Policy;
 
 use super::processor::Processor;
 use super::{MAX_PROCS, Scheduler, blocking};
@@ -24,7 +29,7 @@ const RELIEF_PERIOD: Duration = Duration::from_millis(500);
 /// The atomics are written under `turn`. Relaxed: outside it they are hints.
 #[derive(Default)]
 pub struct Resizer {
-    turn: Mutex<()>,
+    turn: Mutex<Policy>,
     /// The number of processors while the world is not stopped.
     procs: AtomicUsize,
     follows_cpus: AtomicBool,
@@ -51,7 +56,7 @@ impl Resizer {
     }
 
     /// `None` for the thread that has stopped the world, whose turn it is already.
-    fn take_turn(&self) -> Option<MutexGuard<'_, ()>> {
+    fn take_turn(&self) -> Option<MutexGuard<'_, Policy>> {
         (self.stopper() != Some(ThreadId::current()))
             .then(|| self.turn.lock().unwrap_or_else(PoisonError::into_inner))
     }

@@ -1,6 +1,9 @@
-//! How many CPUs the process may use.
+//! How many CPUs the process may use, and how much of them it gets.
 
-use std::path::{Component, Path};
+use std::collections::HashSet;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Component, Path, PathBuf};
+use std::time::Duration;
 use std::{fs, thread};
 
 use nix::sched::{CpuSet, sched_getaffinity};
@@ -8,10 +11,13 @@ use nix::unistd::getpid;
 
 #[cfg(test)]
 mod tests;
+mod usage;
+
+pub use usage::{RunnableTimes, process_cpu_time};
 
 /// The number of CPUs that the process's affinity and cgroup quota both allow, at least 1.
 pub fn allowed_cpus() -> usize {
-    let quota = cgroup_quota(Path::new("/")).unwrap_or(usize::MAX);
+    let quota = Quotas::find().tightest().unwrap_or(usize::MAX);
     affinity().min(quota).max(1)
 }
 
@@ -24,17 +30,47 @@ fn affinity() -> usize {
     }
 }
 
-/// The tightest quota on the process's cgroup and its visible parents, in whole CPUs. `root` stands
-/// for `/`.
-fn cgroup_quota(root: &Path) -> Option<usize> {
-    let memberships = read(&root.join("proc/self/cgroup"))?;
-    let mounts = read(&root.join("proc/self/mountinfo"))?;
-    let quotas = mounts.lines().filter_map(|mount| quota_under_mount(root, mount, &memberships));
-    quotas.min()
+/// Those of the process's cgroup and its visible parents that have a quota.
+pub struct Quotas(Vec<Quota>);
+
+struct Quota {
+    version: Version,
+    directory: PathBuf,
+    whole_cpus: usize,
+}
+
+impl Quotas {
+    pub fn find() -> Self {
+        Self::under(Path::new("/"))
+    }
+
+    /// `root` stands for `/`.
+    fn under(root: &Path) -> Self {
+        let [memberships, mounts] = ["proc/self/cgroup", "proc/self/mountinfo"]
+            .map(|file| read(&root.join(file)).unwrap_or_default());
+        let quotas =
+            mounts.lines().filter_map(|mount| quotas_under_mount(root, mount, &memberships));
+        let mut quotas: Vec<_> = quotas.flatten().collect();
+        // A hierarchy may be mounted more than once.
+        let mut seen = HashSet::new();
+        quotas.retain(|quota| {
+            seen.insert(fs::metadata(&quota.directory).map(|it| (it.dev(), it.ino())).ok())
+        });
+        Self(quotas)
+    }
+
+    fn tightest(&self) -> Option<usize> {
+        self.0.iter().map(|quota| quota.whole_cpus).min()
+    }
+
+    /// How long the quotas have held threads back so far, added up over the CPUs.
+    pub fn throttled_time(&self) -> Duration {
+        self.0.iter().filter_map(|quota| quota.version.throttled_time(&quota.directory)).sum()
+    }
 }
 
 /// `mount` is a line of `mountinfo`: `ID PARENT DEVICE SUBTREE POINT ... - TYPE SOURCE OPTIONS`.
-fn quota_under_mount(root: &Path, mount: &str, memberships: &str) -> Option<usize> {
+fn quotas_under_mount(root: &Path, mount: &str, memberships: &str) -> Option<Vec<Quota>> {
     let (location, filesystem) = mount.split_once(" - ")?;
     let version = match filesystem.split(' ').collect::<Vec<_>>()[..] {
         ["cgroup2", ..] => Version::V2,
@@ -50,8 +86,10 @@ fn quota_under_mount(root: &Path, mount: &str, memberships: &str) -> Option<usiz
     if cgroup.components().any(|part| part == Component::ParentDir) {
         return None;
     }
-    let quotas = cgroup.ancestors().filter_map(|level| version.quota(&mount_point.join(level)));
-    quotas.min()
+    let quota = |directory: PathBuf| {
+        Some(Quota { version, whole_cpus: version.quota(&directory)?, directory })
+    };
+    Some(cgroup.ancestors().filter_map(|level| quota(mount_point.join(level))).collect())
 }
 
 #[derive(Clone, Copy)]
@@ -83,6 +121,15 @@ impl Version {
         let mut numbers = text.split_whitespace().map(str::parse::<usize>);
         let (quota, period) = (numbers.next()?.ok()?, numbers.next()?.ok()?);
         (period > 0).then(|| quota.div_ceil(period))
+    }
+
+    fn throttled_time(self, directory: &Path) -> Option<Duration> {
+        let (key, unit): (_, fn(u64) -> Duration) = match self {
+            Version::V1 => ("throttled_time ", Duration::from_nanos),
+            Version::V2 => ("throttled_usec ", Duration::from_micros),
+        };
+        let text = read(&directory.join("cpu.stat"))?;
+        text.lines().find_map(|line| line.strip_prefix(key)?.parse().ok()).map(unit)
     }
 }
 

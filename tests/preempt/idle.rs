@@ -7,7 +7,7 @@ use goro::{chan, go};
 
 use crate::load::{Hogs, wait_until};
 use crate::probe::{Thread, runtime_threads};
-use crate::support::with_procs;
+use crate::support::{Child, with_procs};
 
 /// How often the runtime's threads have gone to sleep, and the CPU time that they have used.
 fn activity() -> (u64, Duration) {
@@ -24,7 +24,7 @@ fn activity() -> (u64, Duration) {
 fn wake_ups_end_once_every_goroutine_waits() {
     /// Longer than the janitor's pause between rounds.
     const QUIET: Duration = Duration::from_millis(2500);
-    with_procs(&[2], || {
+    let child = &Child::running(|| {
         let hogs = Hogs::spinning(3);
         hogs.await_rounds(2);
         hogs.finish();
@@ -45,6 +45,11 @@ fn wake_ups_end_once_every_goroutine_waits() {
         });
         sender.send(42).unwrap();
         assert_eq!(parked.join().unwrap(), Ok(42));
+    });
+    thread::scope(|scope| {
+        for procs in ["2", "auto"] {
+            scope.spawn(move || _ = child.run(&[("GOMAXPROCS", procs)]).assert_passed());
+        }
     });
 }
 

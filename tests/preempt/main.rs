@@ -11,6 +11,7 @@ mod probe;
 
 mod allocator;
 mod any_instruction;
+mod auto;
 mod blocking;
 mod fairness;
 mod hogs;

@@ -111,21 +111,34 @@ fn the_default_follows_the_affinity() {
     child.run(&[]).assert_passed();
 }
 
+pub const FAKE_CGROUP: &str = "/proc/groups/parent/own";
+
+/// For this thread and those that it starts, a tree in memory takes the place of `/proc`. Returns
+/// `false` if the test has to be skipped.
+pub fn fake_cgroups() -> bool {
+    match unshare(CloneFlags::CLONE_NEWNS) {
+        Err(Errno::EPERM) => {
+            println!("skipped: a mount namespace needs privilege");
+            return false;
+        }
+        result => result.unwrap(),
+    }
+    let none = None::<&str>;
+    mount(none, "/", none, MsFlags::MS_REC | MsFlags::MS_PRIVATE, none).unwrap();
+    mount(Some("fixture"), "/proc", Some("tmpfs"), MsFlags::empty(), none).unwrap();
+    fs::create_dir_all(FAKE_CGROUP).unwrap();
+    fs::create_dir("/proc/self").unwrap();
+    fs::write("/proc/self/cgroup", "0::/parent/own\n").unwrap();
+    fs::write("/proc/self/mountinfo", "1 0 0:1 / /proc/groups rw - cgroup2 none rw\n").unwrap();
+    true
+}
+
 #[test]
 fn the_default_follows_a_parent_cgroups_quota_under_unbroken_load() {
     let child = Child::running(|| {
-        // For this thread and those that it starts, a tree in memory takes the place of `/proc`.
-        match unshare(CloneFlags::CLONE_NEWNS) {
-            Err(Errno::EPERM) => return println!("skipped: a mount namespace needs privilege"),
-            result => result.unwrap(),
+        if !fake_cgroups() {
+            return;
         }
-        let none = None::<&str>;
-        mount(none, "/", none, MsFlags::MS_REC | MsFlags::MS_PRIVATE, none).unwrap();
-        mount(Some("fixture"), "/proc", Some("tmpfs"), MsFlags::empty(), none).unwrap();
-        fs::create_dir_all("/proc/groups/parent/own").unwrap();
-        fs::create_dir("/proc/self").unwrap();
-        fs::write("/proc/self/cgroup", "0::/parent/own\n").unwrap();
-        fs::write("/proc/self/mountinfo", "1 0 0:1 / /proc/groups rw - cgroup2 none rw\n").unwrap();
         let set_quota = |quota| fs::write("/proc/groups/parent/cpu.max", quota).unwrap();
 
         set_quota("max 100000");

@@ -36,7 +36,15 @@ impl Tree {
     }
 
     fn quota(&self) -> Option<usize> {
-        cgroup_quota(self.0.path())
+        Quotas::under(self.0.path()).tightest()
+    }
+
+    fn throttled_millis(&self) -> u128 {
+        Quotas::under(self.0.path()).throttled_time().as_millis()
+    }
+
+    fn runnable(&self, threads: &[i32]) -> Option<RunnableTimes> {
+        RunnableTimes::under(self.0.path(), &threads.iter().copied().collect())
     }
 }
 
@@ -138,4 +146,55 @@ fn pinning_the_calling_thread_changes_nothing() {
     });
     assert!(unpinned >= 1);
     assert_eq!(pinned.join().unwrap(), unpinned);
+}
+
+#[test]
+fn throttling_is_read_in_each_versions_unit() {
+    let v1 = Tree::new("2:cpu,cpuacct:/app\n", V1_MOUNTS).v1("cg/cpu,cpuacct/app", 50_000).file(
+        "cg/cpu,cpuacct/app/cpu.stat",
+        "nr_periods 9\nnr_throttled 4\nthrottled_time 250000000\nburst_time 1000000\n",
+    );
+    assert_eq!(v1.throttled_millis(), 250);
+    for (stat, expected) in [
+        ("usage_usec 9000\nnr_throttled 4\nthrottled_usec 250000\nburst_usec 1000\n", 250),
+        ("usage_usec 9000\n", 0),
+        ("throttled_usec many\n", 0),
+    ] {
+        let v2 = Tree::new("0::/app\n", V2_MOUNT).v2("cg/app", "50000 100000");
+        assert_eq!(v2.file("cg/app/cpu.stat", stat).throttled_millis(), expected, "{stat:?}");
+    }
+}
+
+#[test]
+fn throttling_counts_once_for_each_level_with_a_quota() {
+    let mut tree = Tree::new("0::/a/b/c\n", V2_MOUNT.repeat(2));
+    for (cgroup, limit, micros) in [
+        ("cg/a", "100000 100000", 1000),
+        ("cg/a/b", "max 100000", 20_000),
+        ("cg/a/b/c", "400000 100000", 300_000),
+        ("cg/a/sibling", "100000 100000", 4_000_000),
+    ] {
+        let stat = format!("throttled_usec {micros}\n");
+        tree = tree.v2(cgroup, limit).file(&format!("{cgroup}/cpu.stat"), stat);
+    }
+    assert_eq!(tree.throttled_millis(), 301);
+}
+
+#[test]
+fn runnable_time_adds_running_and_waiting_of_the_chosen_threads() {
+    let tasks = |stats: &[(i32, &str)]| {
+        stats.iter().fold(Tree::new("", ""), |tree, (id, stat)| {
+            tree.file(&format!("proc/self/task/{id}/schedstat"), format!("{stat}\n"))
+        })
+    };
+    let (kept, ended, started, other) = (1, 2, 3, 4);
+    let chosen = [kept, ended, started];
+    let before = tasks(&[(kept, "100 200 7"), (ended, "9000 9000 7"), (other, "0 0 0")]);
+    let after = tasks(&[(kept, "101 220 8"), (started, "300 4000 1"), (other, "50000 0 1")]);
+    let time = after.runnable(&chosen).unwrap().since(&before.runnable(&chosen).unwrap());
+    assert_eq!(time, Duration::from_nanos(4321));
+
+    for unhelpful in [tasks(&[]), tasks(&[(kept, "0 0 0")]), tasks(&[(kept, "what")])] {
+        assert!(unhelpful.runnable(&chosen).is_none());
+    }
 }
