@@ -50,7 +50,6 @@ mod poll;
 mod settings;
 mod timer;
 
-#[allow(dead_code)]
 mod unwind;
 
 mod stack;
@@ -70,3 +69,19 @@ pub use goroutine::{
     AccessError, Builder, Goroutine, JoinHandle, LocalKey, OsThreadGuard, Scope, ScopedJoinHandle,
     block_on, blocking, current, grow_stack, lock_os_thread, run, scope, sleep, spawn, yield_now,
 };
+
+// The lower layers may not know `diag`, so they call these.
+
+/// The scheduler has started. This must not wait for a goroutine.
+fn on_start() {
+    diag::start();
+}
+
+/// A signal that the program had asked for has its earlier effect again.
+fn on_signal_released() {
+    diag::last_words::watch_for_quit();
+}
+
+fn on_deadlock() -> ! {
+    diag::last_words::report_deadlock()
+}

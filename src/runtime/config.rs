@@ -26,6 +26,7 @@ pub struct Config {
     time_slice: Option<Duration>,
     max_threads: Option<usize>,
     abort_on_panic: bool,
+    detect_deadlocks: Option<bool>,
     io_backend: Option<IoBackend>,
 }
 
@@ -73,6 +74,12 @@ impl Config {
         Self { abort_on_panic: abort, ..self }
     }
 
+    /// Whether the process ends with a [dump](crate::diag::dump) when every goroutine and thread
+    /// waits on goro and nothing can wake any. By default it does.
+    pub fn detect_deadlocks(self, detect: bool) -> Self {
+        Self { detect_deadlocks: Some(detect), ..self }
+    }
+
     /// Uses one back end for all I/O. Where io_uring is refused, epoll is used all the same, and a line
     /// on stderr says so. See [`io_backend`](super::io_backend).
     pub fn io_backend(self, backend: IoBackend) -> Self {
@@ -108,6 +115,7 @@ impl Config {
             time_slice: self.time_slice.map_or(Ok(base.time_slice), check_time_slice)?,
             max_threads: self.max_threads.map_or(Ok(base.max_threads), check_max_threads)?,
             abort_on_panic: self.abort_on_panic,
+            detect_deadlocks: self.detect_deadlocks.unwrap_or(base.detect_deadlocks),
             io_backend: self.io_backend.or(base.io_backend),
         })
     }

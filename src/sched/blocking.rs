@@ -14,6 +14,7 @@ use std::time::Duration;
 use super::entered::{Entered, enter_switchable};
 use super::machine::{Inside, Machine};
 use crate::sys::clock::Time;
+use crate::unwind::Registers;
 
 const QUICK: Duration = Duration::from_micros(20);
 
@@ -55,7 +56,7 @@ impl Drop for Pin {
 #[inline]
 #[track_caller]
 pub fn blocking<T>(call: impl FnOnce() -> T) -> T {
-    let _announcement = Announcement::begin(Location::caller());
+    let _announcement = Announcement::begin(Location::caller(), Registers::here());
     call()
 }
 
@@ -69,7 +70,7 @@ struct Announcement {
 
 impl Announcement {
     /// `None` on a plain thread, and inside another announced call.
-    fn begin(site: &'static Location<'static>) -> Option<Self> {
+    fn begin(site: &'static Location<'static>, registers: Registers) -> Option<Self> {
         // Entering waits for a monitor that is about to signal. That leaves the lease vacant, and
         // the system calls that follow from it take delivery, so the call meets no signal of ours.
         let mut entered = enter_switchable();
@@ -77,6 +78,7 @@ impl Announcement {
         inside.evade_tied();
         let machine = inside.machine();
         machine.announce();
+        machine.window.begin_call(registers);
         let is_quick = &IS_QUICK[ptr::from_ref(site).addr() % IS_QUICK.len()];
         let released = (!is_quick.load(Relaxed) || inside.processor().is_none()).then(|| {
             inside.release();

@@ -4,6 +4,7 @@
 //! back, and otherwise sleeps without a deadline.
 
 use std::mem;
+use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
@@ -13,6 +14,7 @@ use super::processor::Caches;
 use super::{MAX_PROCS, Scheduler};
 use crate::base::parker::Parker;
 use crate::stack;
+use crate::sys::clock::Time;
 
 /// What goes unused for this long is given back, so a steady load keeps what it needs.
 const PERIOD: Duration = Duration::from_secs(1);
@@ -21,6 +23,7 @@ const PERIOD: Duration = Duration::from_secs(1);
 pub struct Janitor {
     parker: Parker,
     has_seen_activity: AtomicBool,
+    last_errand: OnceLock<fn() -> !>,
 }
 
 impl Janitor {
@@ -30,12 +33,27 @@ impl Janitor {
             self.parker.unpark();
         }
     }
+
+    /// How the janitor's thread sleeps, so that it is on call for an errand.
+    pub fn rest(&self, duration: Duration) {
+        let deadline = Time::after(duration);
+        while self.rest_until(deadline) {}
+    }
+
+    /// Returns whether it was woken before `deadline`.
+    fn rest_until(&self, deadline: Time) -> bool {
+        let is_woken = self.parker.park_until(deadline);
+        self.last_errand.get().inspect(|errand| errand());
+        is_woken
+    }
 }
 
 pub fn run(scheduler: &'static Scheduler) {
     let janitor = &scheduler.janitor;
     loop {
-        janitor.parker.park();
+        while !janitor.has_seen_activity.load(SeqCst) {
+            janitor.rest_until(Time::NEVER);
+        }
         loop {
             janitor.has_seen_activity.store(false, SeqCst);
             scheduler.adapt_for(PERIOD);
@@ -64,6 +82,13 @@ fn make_round(scheduler: &'static Scheduler, is_quiet: bool) -> bool {
 }
 
 impl Scheduler {
+    /// Has the janitor's thread, which needs no processor, leave its work and end the process with
+    /// `errand`. A signal handler may make the first call, and nobody may make a second.
+    pub fn end_with(&self, errand: fn() -> !) {
+        _ = self.janitor.last_errand.set(errand);
+        self.janitor.parker.unpark();
+    }
+
     /// Gives back at once all that a round ever would.
     pub fn trim(&self) {
         super::blocking(|| {

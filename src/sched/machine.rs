@@ -9,6 +9,7 @@ use std::{ptr, thread};
 use super::Scheduler;
 use super::goroutine::GoroutineRef;
 use super::idle::Bed;
+use super::inspect::Window;
 use super::latency::Sample;
 use super::lease::Lease;
 use super::processor::{Processor, Shared};
@@ -20,6 +21,7 @@ use crate::sys::barrier;
 use crate::sys::clock::Time;
 use crate::sys::cpu_alarm::CpuAlarm;
 use crate::sys::observe::ThreadId;
+use crate::unwind::Registers;
 
 thread_local! {
     static CURRENT: Cell<Option<&'static Machine>> = const { Cell::new(None) };
@@ -52,6 +54,7 @@ pub struct Machine {
     pub transfers: AtomicUsize,
     pub home: Home,
     pub bed: Node<Bed>,
+    pub window: Window,
 }
 
 // SAFETY: the bed belongs to the idle list's lock. Only the machine's own thread writes the other
@@ -75,6 +78,7 @@ impl Machine {
             transfers: AtomicUsize::new(0),
             home: Home::default(),
             bed: Node::default(),
+            window: Window::default(),
         }))
     }
 
@@ -216,12 +220,15 @@ impl Inside {
         let began = Time::now();
         // In line first, so that the machine that comes for the processor finds us if it has
         // nothing else to do.
-        let granted = scheduler.sidelines.wait(line, self.0.thread(), || {
-            if let Some(processor) = processor {
-                scheduler.idle.release(processor);
-            }
-            scheduler.idle.notify_shared();
-        });
+        let wait = || {
+            scheduler.sidelines.wait(line, self.0.thread(), || {
+                if let Some(processor) = processor {
+                    scheduler.idle.release(processor);
+                }
+                scheduler.idle.notify_shared();
+            })
+        };
+        let granted = self.0.window.stopped_at(Registers::here(), wait);
         match granted {
             Some(processor) => {
                 processor.shared.meter.waits.record(Sample { began, weight: 1 });

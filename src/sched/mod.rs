@@ -16,6 +16,7 @@
 //! | [`monitor`], [`preempt`], [`blocking`] | Taking Ps from Ms that block or hog |
 //! | [`tie`], `spans`, [`locals`] | Keeping per-thread state right when a G changes threads |
 //! | [`threads`], [`janitor`], [`resize`] | Starting Ms, giving back what is unused, counting Ps |
+//! | [`inspect`], [`thread_waits`], [`deadlock`] | What each G and thread is doing, and whether any can go on |
 //! | [`sampling`] | Timing waits and contention for profiles |
 //! | [`meter`], [`latency`], [`census`], [`events`] | Counting what Ps do, reading the counts, and buffering a trace |
 //!
@@ -28,6 +29,7 @@ mod blocking;
 mod cancellation;
 mod census;
 mod chime;
+mod deadlock;
 mod entered;
 #[allow(dead_code)]
 pub mod events;
@@ -35,6 +37,7 @@ mod family;
 mod global_queue;
 mod goroutine;
 mod idle;
+pub mod inspect;
 mod janitor;
 pub mod latency;
 mod lease;
@@ -63,6 +66,7 @@ mod start;
 mod status;
 mod steal;
 mod task;
+mod thread_waits;
 mod threads;
 mod tie;
 mod waiter;
@@ -84,6 +88,7 @@ pub use cancellation::{Cancellation, Limit};
 use census::Capacity;
 pub use census::current_processor;
 pub use chime::Chime;
+pub use deadlock::OutsideWaker;
 pub use entered::{Entered, enter, enter_switchable};
 pub use family::Family;
 use global_queue::GlobalQueue;

@@ -12,7 +12,8 @@ use super::goroutine::{Started, WaitReason};
 use super::machine::Inside;
 use super::sampling::waits::timed;
 use super::sidelines::Line;
-use super::{End, Place, WaitQueue, Waiter};
+use super::thread_waits::{self, Site};
+use super::{End, Place, WaitQueue, Waiter, deadlock};
 use crate::base::spin::SpinGuard;
 use crate::sys::clock::Time;
 
@@ -122,7 +123,11 @@ impl Entered {
         }
         let own = match (&self.0, own) {
             (Some(inside), Some(own)) if !inside.machine().is_pinned() => own,
-            _ => return park_thread(self, reason, limit, publish, finish, block),
+            _ => {
+                let site = Location::caller();
+                let block = |waiter: &Waiter, deadline| block(waiter, deadline, (reason, site));
+                return park_thread(self, reason, limit, publish, finish, block);
+            }
         };
         own.waiter.prepare(!limit.is_none());
         let is_published = publish(self, &own.waiter, &own.place);
@@ -142,6 +147,7 @@ impl Entered {
 
     /// As [`park`](Self::park), but always as a thread, which sleeps in `block` until the deadline
     /// that it is given, or gives up earlier.
+    #[track_caller]
     pub(super) fn park_thread_with(
         &mut self,
         reason: WaitReason,
@@ -154,6 +160,10 @@ impl Entered {
             // Giving up takes a claim, as a deadline does.
             waiter.prepare(true);
             publish(waiter, place)
+        };
+        let site = Location::caller();
+        let block = |waiter: &Waiter, deadline| {
+            thread_waits::listed(waiter, deadline, (reason, site), |_| block(waiter, deadline));
         };
         park_thread(self, reason, limit, publish, on_timeout(withdraw), block);
     }
@@ -219,12 +229,17 @@ fn park_thread(
     wakeup
 }
 
-fn block(waiter: &Waiter, deadline: Time) {
+fn block(waiter: &Waiter, deadline: Time, cause: (WaitReason, Site)) {
     let spin_until = deadline.min(Time::after(THREAD_SPIN));
     while !waiter.is_woken() && !spin_until.has_passed() {
         hint::spin_loop();
     }
-    waiter.block_thread(deadline);
+    if waiter.is_woken() {
+        return waiter.block_thread(deadline);
+    }
+    thread_waits::listed(waiter, deadline, cause, |keeps_watch| {
+        if keeps_watch { deadlock::watch(waiter) } else { waiter.block_thread(deadline) }
+    });
 }
 
 #[inline]

@@ -17,6 +17,7 @@ use super::machine::Machine;
 use super::sidelines::Line;
 use crate::sys::cpu_alarm::CpuAlarm;
 use crate::sys::signal::Chained;
+use crate::unwind::Registers;
 
 /// Ignored by default, and so rare in earnest that debuggers pass it on silently.
 pub const SIGNAL: Signal = Signal::SIGURG;
@@ -58,7 +59,12 @@ extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, context: *mut
     // In a library loaded with `dlopen`, a foreign thread's first look at a thread-local allocates.
     let may_be_ours = CpuAlarm::raised(details) || details.si_code == libc::SI_TKILL;
     match may_be_ours.then(Machine::current).flatten().filter(is_ours) {
-        Some(machine) => stop(machine),
+        Some(machine) => {
+            // SAFETY: it is the handler's own argument.
+            let registers = unsafe { Registers::interrupted(context) };
+            machine.window.answer(registers);
+            stop(machine, registers);
+        }
         // An alarm can outlive its machine by a moment.
         None if CpuAlarm::raised(details) => {}
         // SAFETY: these are the handler's own arguments.
@@ -67,7 +73,7 @@ extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, context: *mut
     Errno::set_raw(errno);
 }
 
-fn stop(machine: &'static Machine) {
+fn stop(machine: &'static Machine, registers: Registers) {
     if !machine.lease.notice().is_vacant() || machine.is_announced() {
         return;
     }
@@ -79,6 +85,6 @@ fn stop(machine: &'static Machine) {
     let Some(inside) = &mut entered.0 else { return };
     // An overdue thread would only take back the processor that was just taken from it.
     if machine.lease.notice().is_overdue() || !inside.try_acquire() {
-        inside.wait_in_line(Line::Stopped);
+        machine.window.stopped_at(registers, || inside.wait_in_line(Line::Stopped));
     }
 }

@@ -170,6 +170,8 @@ impl RunLoop {
     fn retire(&mut self) -> bool {
         let machine = self.inside.machine();
         machine.pins.set(0);
+        // Its last goroutine may have ended without a processor, unseen by the monitor.
+        super::deadlock::nudge();
         let is_needed = || !machine.home.is_empty() || machine.has_transfers();
         machine.hold_back(is_needed());
         self.stand_aside(|| machine.home.is_held_back() && is_needed());

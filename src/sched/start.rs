@@ -76,6 +76,7 @@ impl Scheduler {
             *progress += 1;
         }
         RUNNING.store(true, Release);
+        crate::on_start();
         Ok(scheduler)
     }
 }

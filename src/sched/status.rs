@@ -77,7 +77,23 @@ impl Status {
     pub fn mount(&self) {
         // Release pairs with `phase`, for an onlooker that has not seen the record being made.
         self.phase.store(ON_STACK, Release);
-        self.outwait_hold();
+        // Pairs with the onlooker's heavy fence.
+        cheapest_fence();
+        if self.is_held() {
+            self.mount_after_hold();
+        }
+    }
+
+    /// Steps back while it waits, so that the onlooker can read the stack after all.
+    #[cold]
+    fn mount_after_hold(&self) {
+        while self.is_held() {
+            self.leave(READY);
+            self.outwait_hold_slowly();
+            // As in `mount`.
+            self.phase.store(ON_STACK, Release);
+            cheapest_fence();
+        }
     }
 
     /// The goroutine may run elsewhere as soon as this is called.

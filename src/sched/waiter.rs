@@ -61,6 +61,16 @@ impl<G: Copy> Waiter<G> {
         self.claimed.load(Relaxed)
     }
 
+    /// Whether a deadline, a context or several queues can end the wait.
+    pub fn is_contested(&self) -> bool {
+        self.contested.get()
+    }
+
+    /// Gets its token when a thread is woken.
+    pub fn parker(&self) -> &Parker {
+        &self.parker
+    }
+
     /// Claims a waiter that was found other than through a place.
     #[inline]
     pub fn try_claim(&self) -> Option<Claim<G>> {

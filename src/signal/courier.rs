@@ -13,6 +13,7 @@ use super::{Received, Signal};
 use crate::base::parker::Parker;
 use crate::chan::Sender;
 use crate::context::Cancel;
+use crate::sched::OutsideWaker;
 use crate::sys::signal::Displaced;
 use crate::sys::thread;
 
@@ -35,6 +36,7 @@ struct Subscriber {
     id: u64,
     signals: Vec<Signal>,
     recipient: Recipient,
+    _waker: OutsideWaker,
 }
 
 #[derive(Clone)]
@@ -64,7 +66,8 @@ impl Subscription {
         }
         registry.last_id += 1;
         let id = registry.last_id;
-        registry.subscribers.push(Subscriber { id, signals: signals.to_vec(), recipient });
+        let (signals, _waker) = (signals.to_vec(), OutsideWaker::new());
+        registry.subscribers.push(Subscriber { id, signals, recipient, _waker });
         Ok(Self(id))
     }
 }
@@ -96,6 +99,7 @@ impl Registry {
                 && !self.wants(signal)
             {
                 Catcher::of(signal).stop(&mut self.displaced[signal as usize]);
+                crate::on_signal_released();
             }
         }
         gone
@@ -113,6 +117,8 @@ fn run_courier(bell: &Parker) {
 
 /// Delivers `signal` once, if it is pending, and returns whether it was.
 fn deliver(signal: Signal) -> bool {
+    // A subscriber may be gone before it has been told.
+    let _waker = OutsideWaker::new();
     let mut registry = registry();
     if !Catcher::of(signal).take_one() {
         return false;

@@ -18,6 +18,7 @@ pub mod prefetch;
 pub mod random;
 pub mod signal;
 pub mod sync;
+pub mod tasks;
 pub mod thread;
 pub mod tls;
 #[allow(dead_code)]

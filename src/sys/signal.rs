@@ -27,6 +27,9 @@ pub struct Chained {
 /// A disposition that our handler has taken the place of.
 pub struct Displaced(libc::sigaction);
 
+/// The handler of [`Chained::stand_in_for_default`].
+static STAND_IN: AtomicUsize = AtomicUsize::new(libc::SIG_DFL);
+
 const STAMP: usize = usize::from_be_bytes(*b"goro\0\0\0\0");
 
 /// How often a signal has been passed on is kept in the padding that ends its `info`. A thread-local
@@ -47,12 +50,26 @@ impl Chained {
         self.put_in_front(handler, true);
     }
 
+    /// Installs `handler` if the signal has its default effect, and has it count as that from then
+    /// on: a handler of ours that displaces it does not call it. There can be one such handler.
+    pub fn stand_in_for_default(&self, handler: Handler) {
+        STAND_IN.store(handler as usize, SeqCst);
+        if self.is_default() {
+            let replaced = self.replace(SigHandler::SigAction(handler), true);
+            if !Action::pack(replaced).is_default() {
+                // SAFETY: the program installed this action just now.
+                unsafe { libc::sigaction(self.signal as c_int, &replaced, ptr::null_mut()) };
+            }
+        }
+    }
+
     /// As [`install`](Self::install), and returns what was there, unless that was `handler`.
     ///
     /// It runs on the alternate stack only if the previous handler did. `process::exit` unmaps the
     /// main thread's, and a program may well exit for a signal before the handler has returned.
     pub fn displace(&self, handler: Handler) -> Option<Displaced> {
-        self.put_in_front(handler, Action::current(self.signal).0 & Action::ON_STACK != 0)
+        let current = Action::current(self.signal);
+        self.put_in_front(handler, current.0 & Action::ON_STACK != 0 && !current.is_default())
     }
 
     fn put_in_front(&self, handler: Handler, on_stack: bool) -> Option<Displaced> {
@@ -88,7 +105,7 @@ impl Chained {
     }
 
     pub fn is_default(&self) -> bool {
-        Action::current(self.signal).address() == libc::SIG_DFL
+        Action::current(self.signal).is_default()
     }
 
     /// Does with a signal what would have been done without our handler.
@@ -126,7 +143,7 @@ impl Chained {
         match action.address() {
             // The kernel does not let a fault be ignored.
             libc::SIG_IGN => code <= 0 || !matches!(self.signal, Signal::SIGSEGV | Signal::SIGBUS),
-            libc::SIG_DFL => false,
+            _ if action.is_default() => false,
             _ => {
                 if action.0 & Action::ONCE != 0 {
                     displaced.store(libc::SIG_DFL, SeqCst);
@@ -203,6 +220,10 @@ impl Action {
             | bit(libc::SA_RESETHAND, Self::ONCE)
             | bit(libc::SA_ONSTACK, Self::ON_STACK);
         Self(action.sa_sigaction | flags)
+    }
+
+    fn is_default(self) -> bool {
+        [libc::SIG_DFL, STAND_IN.load(SeqCst)].contains(&self.address())
     }
 
     fn address(self) -> usize {

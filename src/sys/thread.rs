@@ -11,6 +11,7 @@ use nix::libc;
 use nix::sys::prctl;
 
 use super::memory::{self, Mapping};
+use super::tasks::Starting;
 
 /// These threads run only the scheduler, but glibc carves their thread-locals from the stack too.
 const STACK_SIZE: usize = 2 << 20;
@@ -22,6 +23,8 @@ type Start = (&'static CStr, Box<dyn FnOnce() + Send>);
 /// `std::thread` would abort when the system refuses the new thread's signal stack, and would hand
 /// every thread the output capture of whichever test started the runtime.
 pub fn spawn(name: &'static CStr, body: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    let starting = Starting::new(name);
+    let body = || starting.run(body);
     let start: *mut Start = Box::into_raw(Box::new((name, Box::new(body) as _)));
     let mut attributes = MaybeUninit::uninit();
     let attributes = attributes.as_mut_ptr();

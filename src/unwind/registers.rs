@@ -76,6 +76,16 @@ impl Registers {
         })
     }
 
+    /// For those of [`here`](Self::here), to keep in atomics.
+    #[inline]
+    pub fn words(self) -> [usize; 3] {
+        [self.program_counter, self.stack_pointer, self.frame_pointer]
+    }
+
+    pub fn from_words([program_counter, stack_pointer, frame_pointer]: [usize; 3]) -> Self {
+        Self { program_counter, stack_pointer, frame_pointer, link: 0 }
+    }
+
     pub(super) fn in_system_call(after: usize, stack_pointer: usize, frame_pointer: usize) -> Self {
         // A caller that no table covers, so that the walk goes on from the frame record.
         let link = if frame_pointer == 0 { 0 } else { UNKNOWN_CALLER };

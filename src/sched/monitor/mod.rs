@@ -95,6 +95,7 @@ impl Monitor {
         self.scheduler.janitor.schedule();
         loop {
             if !self.has_interrupted && idle.try_excuse_monitor() {
+                super::deadlock::nudge();
                 idle.monitor_wanted.park();
                 self.scheduler.janitor.schedule();
                 self.watches.iter_mut().take(self.scheduler.procs()).for_each(Watch::forget);

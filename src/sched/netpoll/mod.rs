@@ -23,8 +23,8 @@ mod watch;
 
 use std::io;
 use std::sync::OnceLock;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use crossbeam_utils::CachePadded;
 
@@ -49,6 +49,8 @@ use crate::sys::clock::Time;
 const SMALLEST_BATCH: usize = 16;
 
 static NETPOLL: OnceLock<Netpoll> = OnceLock::new();
+/// Relaxed: whoever sets it goes on to wait or to end, which orders it for the deadlock check.
+static HAS_SERVED_FUTURES: AtomicBool = AtomicBool::new(false);
 
 pub struct Netpoll {
     set: Set,
@@ -80,6 +82,18 @@ impl Netpoll {
 
     pub(super) fn is_active() -> bool {
         Self::active().is_some()
+    }
+
+    #[inline]
+    fn note_future(&self) {
+        if !HAS_SERVED_FUTURES.load(Relaxed) {
+            HAS_SERVED_FUTURES.store(true, Relaxed);
+        }
+    }
+
+    /// Whether it may hold a waker, for which nobody is seen to wait on I/O.
+    pub(super) fn may_wake_futures() -> bool {
+        Self::is_active() && HAS_SERVED_FUTURES.load(Relaxed)
     }
 
     /// Whether somebody could be woken. For the monitor.

@@ -160,6 +160,7 @@ impl Watch {
         let ring =
             processor.filter(|_| netpoll.polls_in_rings()).and_then(|it| netpoll.ring_for(it));
         self.arm(&mut state, netpoll, ring, fd, direction)?;
+        netpoll.note_future();
         mem::swap(&mut state.futures[direction as usize], &mut callback);
         drop(state);
         if processor.is_none() {
@@ -199,6 +200,7 @@ impl Watch {
 
     #[cold]
     #[inline(never)]
+    #[track_caller]
     fn wait_as_thread(
         &self,
         entered: &mut Entered,

@@ -3,7 +3,6 @@
 
 use std::collections::HashSet;
 use std::sync::atomic::Ordering::Relaxed;
-use std::thread;
 use std::time::Duration;
 
 use super::default_procs;
@@ -38,14 +37,14 @@ impl Scheduler {
         if self.resizer.adapts.load(Relaxed) {
             self.adapt_until(end);
         }
-        thread::sleep(end - Time::now());
+        self.janitor.rest(end - Time::now());
     }
 
     fn adapt_until(&'static self, end: Time) {
         let (cpus, quotas) = (default_procs(), Quotas::find());
         let mut before = self.totals(&quotas);
         while !end.has_passed() {
-            thread::sleep(WINDOW);
+            self.janitor.rest(WINDOW);
             let after = self.totals(&quotas);
             let reading = self.reading(cpus, &before, &after);
             let Some(mut policy) = self.resizer.take_turn() else { return };

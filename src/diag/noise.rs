@@ -1,0 +1,76 @@
+//! Leaving out the frames that only show how goro works.
+//!
+//! Wherever the program has called goro, the function that it called stays. What that called in turn
+//! goes, up to the program's next frame. So do the frames that lead to a goroutine's closure.
+
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use super::symbols::{Frame, Symbols};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Origin {
+    Goro,
+    Std,
+    Program,
+}
+
+/// goro's `src`, as debug information spells it.
+static SOURCES: LazyLock<Option<PathBuf>> = LazyLock::new(|| {
+    let frames = Symbols::default().frames((origin as *const ()).addr());
+    let file = frames.last()?.file.as_ref().filter(|file| file.ends_with("diag/noise.rs"))?;
+    Some(file.parent()?.parent()?.to_owned())
+});
+
+/// With line tables alone a function's name has no path, and without them it has no file.
+fn origin(frame: &Frame) -> Origin {
+    let name = frame.function.trim_start_matches(['<', '&']);
+    let is_named = |crates: &[&str]| name.split_once("::").is_some_and(|it| crates.contains(&it.0));
+    let file = frame.file.as_deref().unwrap_or(Path::new(""));
+    let has_part = |prefix| file.iter().any(|part| part.as_encoded_bytes().starts_with(prefix));
+    if is_named(&["goro", "corosensei"])
+        || SOURCES.as_ref().is_some_and(|sources| file.starts_with(sources))
+        || has_part(b"corosensei-")
+    {
+        Origin::Goro
+    } else if is_named(&["std", "core", "alloc"])
+        || file.starts_with("/rustc")
+        || has_part(b"rustlib")
+        || name == "__rust_try"
+    {
+        Origin::Std
+    } else {
+        Origin::Program
+    }
+}
+
+impl Symbols {
+    /// The frames of a stack that are worth showing, innermost first. If the program's own have all
+    /// been inlined and left no trace, that is all of them.
+    pub fn telling_frames(&mut self, stack: &[usize]) -> Vec<Frame> {
+        let mut frames: Vec<_> = stack.iter().flat_map(|&at| self.frames(at).to_vec()).collect();
+        // std marks where a thread's own code begins.
+        let is_mark = |frame: &Frame| frame.function.contains("__rust_begin_short_backtrace");
+        frames.truncate(frames.iter().position(is_mark).unwrap_or(frames.len()));
+        let origins: Vec<_> = frames.iter().map(origin).collect();
+        let Some(outermost) = origins.iter().rposition(|&it| it == Origin::Program) else {
+            return frames;
+        };
+        let mut shown = Vec::new();
+        let mut start = 0;
+        for run in origins[..=outermost].split_inclusive(|&it| it == Origin::Program) {
+            let is_goro = |&it: &Origin| it == Origin::Goro;
+            if let (Some(inner), Some(outer)) =
+                (run.iter().position(is_goro), run.iter().rposition(is_goro))
+            {
+                // Where the thread is at the moment is never noise.
+                shown.extend_from_slice(&frames[..if start == 0 { inner } else { 0 }]);
+                shown.extend_from_slice(&frames[start + outer..start + run.len()]);
+            } else {
+                shown.extend_from_slice(&frames[start..start + run.len()]);
+            }
+            start += run.len();
+        }
+        shown
+    }
+}

@@ -1,0 +1,119 @@
+//! What a machine shows an inspector of its thread's registers.
+//!
+//! An announced call must meet no signal of ours. Of these two sequences, one sees the other's first
+//! step:
+//!
+//! | The machine | The inspector |
+//! |---|---|
+//! | announces its call | takes aim |
+//! | fences, lightly | fences, heavily |
+//! | waits while it is aimed at | signals, unless a call is announced, and waits for the answer |
+
+use std::ptr::NonNull;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::{mem, thread};
+
+use crate::base::spin::SpinLock;
+use crate::sched::machine::Machine;
+use crate::sched::preempt;
+use crate::sys::backoff::Backoff;
+use crate::sys::barrier::{cheapest_fence, heavy_fence};
+use crate::sys::tls;
+use crate::unwind::Registers;
+
+type Look<'a> = dyn FnMut(Registers) + 'a;
+
+/// There is one inspector at a time, and it leaves its own machine's window alone. Nobody allocates
+/// under the locks, so the signal handler may take them.
+#[derive(Default)]
+pub struct Window {
+    /// Where the thread waits for a processor.
+    stop: SpinLock<Option<Registers>>,
+    /// Where its latest announced call began. Relaxed: a torn value only makes a walk end early.
+    call: [AtomicUsize; 3],
+    /// Release pairs with Acquire, for a machine that waits. The fences order the rest.
+    is_aimed_at: AtomicBool,
+    request: SpinLock<Option<NonNull<Look<'static>>>>,
+}
+
+impl Window {
+    /// Shows the calling thread as stopped at `registers` during `wait`, unless it is shown already.
+    /// Call it inside the runtime.
+    pub fn stopped_at<R>(&self, registers: Registers, wait: impl FnOnce() -> R) -> R {
+        let outer = *self.stop.lock();
+        *self.stop.lock() = outer.or(Some(registers));
+        let result = wait();
+        *self.stop.lock() = outer;
+        result
+    }
+
+    /// Looks at a thread that is stopped, and stays so meanwhile.
+    pub(super) fn with_stop<R>(&self, look: impl FnOnce(Registers) -> R) -> Option<R> {
+        let stop = self.stop.lock();
+        stop.map(look)
+    }
+
+    /// For the thread itself, once it has announced a call.
+    #[inline]
+    pub fn begin_call(&self, registers: Registers) {
+        self.call.iter().zip(registers.words()).for_each(|(slot, word)| slot.store(word, Relaxed));
+        cheapest_fence();
+        if self.is_aimed_at.load(Acquire) {
+            self.take_delivery();
+        }
+    }
+
+    #[cold]
+    fn take_delivery(&self) {
+        let mut backoff = Backoff::default();
+        while self.is_aimed_at.load(Acquire) {
+            backoff.snooze();
+        }
+        // For a signal that the inspector has stopped waiting for.
+        thread::yield_now();
+    }
+
+    /// For the thread's signal handler.
+    pub fn answer(&self, registers: Registers) {
+        let mut request = self.request.lock();
+        if let Some(mut look) = request.take() {
+            // SAFETY: the inspector lends it to us until it has had this lock again.
+            unsafe { look.as_mut()(registers) };
+        }
+    }
+}
+
+impl Machine {
+    /// That of the running goroutine's record, or 0. From another thread it may be out of date.
+    pub(in crate::sched) fn running_address(&self) -> usize {
+        // SAFETY: the field is one aligned word, and machines are never freed.
+        unsafe { tls::peek(self.running.as_ptr().expose_provenance()) }
+    }
+
+    pub(super) fn announced_call(&self) -> Option<Registers> {
+        let words = self.window.call.each_ref().map(|word| word.load(Relaxed));
+        self.is_announced().then(|| Registers::from_words(words))
+    }
+
+    /// Has the thread's signal handler run `look`, which must be fit for that. It does not if a call
+    /// is announced, or `give_up` comes first.
+    pub(super) fn ask_for_registers(&self, look: &mut Look<'_>, give_up: impl Fn() -> bool) {
+        let window = &self.window;
+        window.is_aimed_at.store(true, Relaxed);
+        heavy_fence();
+        if !self.is_announced() {
+            // SAFETY: only the lifetime changes, and the request is taken back below.
+            let look = unsafe { mem::transmute::<&mut Look<'_>, &mut Look<'static>>(look) };
+            *window.request.lock() = Some(look.into());
+            preempt::install_handler();
+            self.interrupt();
+            let mut backoff = Backoff::default();
+            while window.request.lock().is_some() && !give_up() {
+                backoff.snooze();
+            }
+            *window.request.lock() = None;
+        }
+        window.is_aimed_at.store(false, Release);
+    }
+}
