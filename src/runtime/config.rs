@@ -26,6 +26,7 @@ pub struct Config {
     time_slice: Option<Duration>,
     max_threads: Option<usize>,
     abort_on_panic: bool,
+    shuffles: bool,
     detect_deadlocks: Option<bool>,
     io_backend: Option<IoBackend>,
 }
@@ -74,6 +75,12 @@ impl Config {
         Self { abort_on_panic: abort, ..self }
     }
 
+    /// For stress tests: goroutines give way at random, at calls that could wait. That is slow, and
+    /// brings out code that counts on the usual order of turns.
+    pub fn shuffle_scheduling(self, shuffle: bool) -> Self {
+        Self { shuffles: shuffle, ..self }
+    }
+
     /// Whether the process ends with a [dump](crate::diag::dump) when every goroutine and thread
     /// waits on goro and nothing can wake any. By default it does.
     pub fn detect_deadlocks(self, detect: bool) -> Self {
@@ -115,6 +122,7 @@ impl Config {
             time_slice: self.time_slice.map_or(Ok(base.time_slice), check_time_slice)?,
             max_threads: self.max_threads.map_or(Ok(base.max_threads), check_max_threads)?,
             abort_on_panic: self.abort_on_panic,
+            shuffles: self.shuffles,
             detect_deadlocks: self.detect_deadlocks.unwrap_or(base.detect_deadlocks),
             io_backend: self.io_backend.or(base.io_backend),
         })

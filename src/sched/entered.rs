@@ -104,6 +104,8 @@ fn answer_by_switching(machine: &'static Machine) -> Inside {
         inside.give_way(Pause::Overran, Line::Stopped);
     } else if notice.is_vacant() {
         inside.regain();
+    } else if machine.scheduler.settings.shuffles {
+        inside.shuffle();
     }
     inside
 }

@@ -64,7 +64,7 @@ unsafe impl Sync for Machine {}
 impl Machine {
     pub fn new(scheduler: &'static Scheduler, older: Option<&'static Self>) -> &'static Self {
         Box::leak(Box::new(Self {
-            lease: Lease::new(barrier::is_asymmetric()),
+            lease: Lease::new(barrier::is_asymmetric() && !scheduler.settings.shuffles),
             running: Cell::new(None),
             pins: Cell::new(0),
             announcement: AtomicU64::new(0),

@@ -7,7 +7,7 @@
 //! | [`family`], [`ambient`](mod@ambient) | Gs that borrow from their parent, and the context that they inherit |
 //! | [`segments`], [`overflow`] | Going on past the end of a stack, or saying that a G did not |
 //! | [`machine`], [`run_loop`] | An M, and its loop |
-//! | [`processor`], [`pick`], [`steal`], [`warm`] | A P, the order of its turns, and finding work elsewhere |
+//! | [`processor`], [`pick`], [`steal`], [`warm`], [`shuffle`] | A P, the order of its turns, and finding work elsewhere |
 //! | [`run_queue`], [`global_queue`], [`sidelines`] | Where runnable goroutines wait |
 //! | [`waiter`], [`park`], [`alarm`], [`wakers`], [`chime`] | Waiting and waking |
 //! | [`netpoll`] | Waiting for I/O, and looking for it |
@@ -59,6 +59,7 @@ mod run_loop;
 mod run_queue;
 pub mod sampling;
 mod segments;
+mod shuffle;
 mod sidelines;
 #[cfg(feature = "tracing")]
 mod spans;

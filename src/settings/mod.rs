@@ -44,6 +44,7 @@ pub struct Settings {
     pub time_slice: Duration,
     pub max_threads: usize,
     pub abort_on_panic: bool,
+    pub shuffles: bool,
     pub detect_deadlocks: bool,
     /// `None` takes the better one for each kind of call.
     pub io_backend: Option<IoBackend>,
@@ -62,6 +63,7 @@ impl Settings {
             time_slice: Duration::from_millis(10),
             max_threads: 10_000,
             abort_on_panic: false,
+            shuffles: false,
             detect_deadlocks: true,
             io_backend: environment::io_backend().map_err(complain).unwrap_or_default(),
         }

@@ -9,7 +9,7 @@ use std::fs::File;
 use std::io::{Read, Seek};
 use std::process::{self, Command, ExitStatus, Stdio};
 use std::sync::mpsc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{env, thread};
 
 use nix::sys::signal::{Signal, kill};
@@ -55,6 +55,37 @@ impl Child {
 
     /// Runs the body in a fresh process, with these variables and none other of goro's.
     pub fn run(&self, variables: &[(&str, &str)]) -> Outcome {
+        self.run_and(variables, wait_or_kill)
+    }
+
+    /// The same for a body that takes `duration`. It calls `disturb` on the child every millisecond.
+    pub fn run_disturbed(
+        &self,
+        variables: &[(&str, &str)],
+        duration: Duration,
+        mut disturb: impl FnMut(Pid),
+    ) -> Outcome {
+        let deadline = Instant::now() + duration + 2 * WATCHDOG;
+        self.run_and(variables, |mut child| {
+            // Until it has been waited for, its id is nobody else's.
+            while Instant::now() < deadline {
+                if let Some(status) = child.try_wait().unwrap() {
+                    return Some(status);
+                }
+                disturb(Pid::from_raw(child.id() as i32));
+                thread::sleep(Duration::from_millis(1));
+            }
+            child.kill().unwrap();
+            None
+        })
+    }
+
+    /// `wait` returns `None` if the child hung.
+    fn run_and(
+        &self,
+        variables: &[(&str, &str)],
+        wait: impl FnOnce(process::Child) -> Option<ExitStatus>,
+    ) -> Outcome {
         let [stdout, stderr] = [(); 2].map(|()| tempfile::tempfile().unwrap());
         let mut command = own_executable();
         command.args([&self.test, "--exact", "--nocapture", "--include-ignored"]);
@@ -65,7 +96,7 @@ impl Child {
         }
         command.env(IN_CHILD, "1").envs(variables.iter().copied()).stdin(Stdio::null());
         command.stdout(stdout.try_clone().unwrap()).stderr(stderr.try_clone().unwrap());
-        let status = wait_or_kill(command.spawn().unwrap());
+        let status = wait(command.spawn().unwrap());
         let [stdout, stderr] = [stdout, stderr].map(contents);
         let context = format!("with {variables:?}\n--- stdout\n{stdout}\n--- stderr\n{stderr}");
         let status = status.unwrap_or_else(|| panic!("{} hung {context}", self.test));
