@@ -1,4 +1,10 @@
 //! Dumps, deadlocks, statistics, profiles, traces and the debug server.
 
+#[path = "../support/process.rs"]
+mod process;
 #[path = "../support/mod.rs"]
 mod support;
+
+mod deadlocks;
+mod dumps;
+mod quit;
