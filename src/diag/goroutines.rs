@@ -57,9 +57,14 @@ impl Stack {
 impl Snapshot {
     /// Needs no processor, and does not start the runtime.
     pub fn take() -> Self {
+        Self::of_sample(1)
+    }
+
+    /// The same, with one goroutine in so many, chosen at random.
+    pub fn of_sample(one_in: usize) -> Self {
         crate::grow_stack(|| {
             let mut inspector = Inspector::new();
-            Self { groups: groups(&mut inspector), threads: threads(&mut inspector) }
+            Self { groups: groups(&mut inspector, one_in), threads: threads(&mut inspector) }
         })
     }
 
@@ -68,11 +73,11 @@ impl Snapshot {
     }
 }
 
-fn groups(inspector: &mut Inspector) -> Vec<Group> {
+fn groups(inspector: &mut Inspector, one_in: usize) -> Vec<Group> {
     let mut found = HashMap::<_, Vec<Member>>::new();
     // Reused, so that only a group's first member costs an allocation.
     let mut key = (State::New, Location::caller(), Stack::default());
-    inspector.goroutines(|goroutine, sighting| {
+    inspector.goroutines(one_in, |goroutine, sighting| {
         (key.0, key.1) = (sighting.state, goroutine.spawn_site);
         sighting.stack.clone_into(&mut key.2.0);
         let name = goroutine.name().cloned();

@@ -2,15 +2,15 @@
 
 mod dump;
 mod goroutines;
-#[allow(dead_code)]
 mod json;
 pub(crate) mod last_words;
 mod noise;
-#[allow(dead_code)]
 pub mod profile;
+mod server;
 mod symbols;
 
 pub use dump::dump;
+pub use server::{Server, serve};
 
 /// Sets up what needs no call from the program.
 pub(crate) fn start() {

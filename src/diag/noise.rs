@@ -44,6 +44,13 @@ fn origin(frame: &Frame) -> Origin {
     }
 }
 
+impl Frame {
+    /// Whether it is neither goro's nor std's.
+    pub fn is_programs(&self) -> bool {
+        origin(self) == Origin::Program
+    }
+}
+
 impl Symbols {
     /// The frames of a stack that are worth showing, innermost first. If the program's own have all
     /// been inlined and left no trace, that is all of them.

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::CStr;
 use std::fs::{self, File};
+use std::io;
 use std::os::fd::{FromRawFd, OwnedFd};
 use std::os::unix::fs::FileExt;
 use std::sync::atomic::AtomicUsize;
@@ -48,12 +49,17 @@ impl Drop for Starting {
     }
 }
 
+/// The threads' numbers, in no order.
+pub fn listed() -> io::Result<Vec<pid_t>> {
+    let number = |entry: fs::DirEntry| entry.file_name().to_str()?.parse().ok();
+    let entries = fs::read_dir("/proc/self/task")?;
+    entries.map(|entry| number(entry?).ok_or(io::ErrorKind::InvalidData.into())).collect()
+}
+
 /// Every thread in order, with its name if it is goro's own. `None` without `/proc`, and if threads
 /// are seen to be starting or ending.
 pub fn all() -> Option<Vec<(ThreadId, Option<&'static CStr>)>> {
-    let number = |entry: fs::DirEntry| entry.file_name().to_str()?.parse::<pid_t>().ok();
-    let entries = fs::read_dir("/proc/self/task").ok()?;
-    let mut listed = entries.map(|entry| number(entry.ok()?)).collect::<Option<Vec<_>>>()?;
+    let mut listed = listed().ok()?;
     listed.sort_unstable();
     // A listing can skip a thread when another ends meanwhile. The count is read in one step.
     let is_whole = ThreadId::current().stat()?.threads == listed.len();

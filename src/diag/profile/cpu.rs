@@ -11,7 +11,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
-use std::{fs, io};
+use std::{io, mem};
 
 use crossbeam_queue::ArrayQueue;
 use nix::errno::Errno;
@@ -23,7 +23,7 @@ use crate::sys::cpu_alarm::CpuAlarm;
 use crate::sys::observe::ThreadId;
 use crate::sys::random::Random;
 use crate::sys::signal::Chained;
-use crate::sys::thread;
+use crate::sys::{tasks, thread};
 use crate::unwind::Registers;
 use crate::unwind::pool::{self, MAX_DEPTH};
 
@@ -120,19 +120,18 @@ impl Collector {
         }
         self.alarms.clear();
         self.collect();
-        Outcome { tally: std::mem::take(&mut self.tally), refusal: self.refusal.take() }
+        Outcome { tally: mem::take(&mut self.tally), refusal: self.refusal.take() }
     }
 
     /// Gives new threads a timer, and frees those of threads that have ended.
     fn find_threads(&mut self, except: Option<ThreadId>) -> io::Result<()> {
         // Each time, in case the program has put a handler of its own in front.
         HANDLER.install(on_signal);
-        let listing = fs::read_dir("/proc/self/task").map_err(|error| {
+        let threads = tasks::listed().map_err(|error| {
             io::Error::new(error.kind(), format!("cannot list the threads in /proc: {error}"))
         })?;
-        let threads = listing.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
-        let mut known = std::mem::take(&mut self.alarms);
-        for thread in threads.filter(|&thread| Some(ThreadId(thread)) != except) {
+        let mut known = mem::take(&mut self.alarms);
+        for thread in threads.into_iter().filter(|&thread| Some(ThreadId(thread)) != except) {
             let alarm = known.remove(&thread).unwrap_or_else(|| self.new_alarm(ThreadId(thread)));
             self.alarms.insert(thread, alarm);
         }

@@ -1,5 +1,6 @@
 #![doc = include_str!("../../../docs/profiling.md")]
 
+mod calls;
 mod cpu;
 #[cfg(feature = "pprof")]
 mod pprof;
@@ -7,16 +8,17 @@ mod recording;
 mod text;
 
 use std::cmp::Reverse;
+use std::collections::HashMap;
 use std::fmt;
-use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-#[allow(unused_imports)]
 pub(super) use recording::so_far;
 pub use recording::{Recording, block, cpu, mutex};
 
-use super::symbols::{Frame, Symbols};
-use crate::sched::sampling::{Labels, Tally};
+use self::calls::Calls;
+use super::goroutines::Snapshot;
+use super::symbols::Symbols;
+use crate::sched::sampling::{Amount, Labels, MAX_LABELLED, Tally};
 
 /// Stacks with their symbols, and how much each accounts for.
 ///
@@ -43,54 +45,82 @@ pub(super) enum Kind {
 
 #[derive(Clone)]
 struct Sample {
-    /// Addresses and their functions, innermost first.
-    stack: Vec<(usize, Arc<[Frame]>)>,
+    stack: Calls,
     labels: Vec<(&'static str, String)>,
     count: u64,
     time: Duration,
 }
 
-impl Profile {
-    fn new(kind: Kind, began: SystemTime, mut samples: Vec<Sample>) -> Self {
-        samples.sort_by_key(|sample| Reverse((sample.time, sample.count)));
-        for sample in samples.iter_mut().filter(|sample| sample.stack.is_empty()) {
-            let unknown = Frame { function: "[no stack]".into(), file: None, line: None };
-            sample.stack.push((0, [unknown].into()));
+/// Where every goroutine is now. The program goes on meanwhile.
+///
+/// ```
+/// let profile = goro::run(goro::diag::profile::goroutines);
+/// assert!(profile.to_string().starts_with("goroutine profile: total 1"));
+/// ```
+pub fn goroutines() -> Profile {
+    let (began, snapshot) = (SystemTime::now(), Snapshot::take());
+    let mut profile = Profile::new(Kind::Goroutine, began);
+    let (mut symbols, mut room) = (Symbols::default(), MAX_LABELLED);
+    for group in &snapshot.groups {
+        let stack = calls::of(&group.stack.0, Kind::Goroutine, &mut symbols);
+        let mut names = HashMap::new();
+        group.members.iter().for_each(|member| *names.entry(&member.name).or_default() += 1);
+        if names.len() > room.max(1) {
+            names = HashMap::from([(&None, group.members.len() as u64)]);
+            profile.notes = vec!["Too many different names: some stacks are shown without".into()];
         }
-        Self { kind, began, duration: Duration::ZERO, samples, notes: Vec::new() }
+        room = room.saturating_sub(names.len());
+        for (name, count) in names {
+            let (name, spawn_site) = (name.clone(), Some(group.spawn_site));
+            let mut labels = spell_out(Labels { name, spawn_site, ..Labels::default() });
+            labels.push(("state", group.state.label().into()));
+            profile.samples.push(Sample {
+                stack: stack.clone(),
+                labels,
+                count,
+                time: Duration::ZERO,
+            });
+        }
+    }
+    profile.sorted()
+}
+
+impl Profile {
+    fn new(kind: Kind, began: SystemTime) -> Self {
+        Self { kind, began, duration: Duration::ZERO, samples: Vec::new(), notes: Vec::new() }
+    }
+
+    fn sorted(mut self) -> Self {
+        self.samples.sort_by_key(|sample| Reverse((sample.time, sample.count)));
+        self
     }
 
     fn of_tally(kind: Kind, tally: Tally) -> Self {
-        let duration = tally.began.elapsed().unwrap_or_default();
-        let mut symbols = Symbols::default();
-        let samples = tally.sums.into_iter().map(|((addresses, labels), amount)| {
-            let stack = addresses.iter().map(|&address| (address, symbols.frames(address)));
-            let mut stack = stack.collect();
-            if kind != Kind::Cpu {
-                trim_to_call(&mut stack);
-            }
-            let count = amount.count.round() as u64;
-            Sample { stack, labels: spell_out(labels), count, time: amount.time }
-        });
-        let mut profile = Self::new(kind, tally.began, crate::grow_stack(|| samples.collect()));
-        profile.duration = duration;
+        let mut profile = Self::new(kind, tally.began);
+        profile.duration = tally.began.elapsed().unwrap_or_default();
+        let (mut symbols, mut stacks) = (Symbols::default(), HashMap::new());
+        for ((addresses, labels), Amount { count, time }) in tally.sums {
+            let stack = stacks
+                .entry(addresses)
+                .or_insert_with_key(|addresses| calls::of(addresses, kind, &mut symbols));
+            let (stack, count) = (Calls::clone(stack), count.round() as u64);
+            profile.samples.push(Sample { stack, labels: spell_out(labels), count, time });
+        }
         if tally.has_overflowed {
             profile
                 .notes
                 .push("Too many different samples: some lost their labels or stack".into());
         }
-        profile
+        profile.sorted()
     }
 }
-
-fn trim_to_call(_: &mut Vec<(usize, Arc<[Frame]>)>) {}
 
 fn spell_out(labels: Labels) -> Vec<(&'static str, String)> {
     let all = [
         ("goroutine", labels.name.as_deref().map(str::to_owned)),
         ("spawn_site", labels.spawn_site.map(ToString::to_string)),
         ("thread", labels.thread.as_deref().map(str::to_owned)),
-        ("reason", labels.reason),
+        ("reason", labels.reason.map(str::to_owned)),
     ];
     all.into_iter().filter_map(|(key, text)| Some((key, text?))).collect()
 }

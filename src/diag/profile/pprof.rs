@@ -9,6 +9,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use prost::Message;
 
+use super::calls::Call;
 use super::{Kind, Profile, cpu};
 use crate::diag::symbols::Frame;
 
@@ -108,7 +109,7 @@ struct Encoder {
     message: wire::Profile,
     strings: HashMap<String, i64>,
     functions: HashMap<(i64, i64), u64>,
-    /// By address and number of frames, since the innermost of a stack may have been trimmed.
+    /// An inlined function has its own, since a stack may show only some of those at an address.
     locations: HashMap<(usize, usize), u64>,
 }
 
@@ -141,11 +142,7 @@ impl Encoder {
             has_inline_frames: true,
         }];
         for sample in &profile.samples {
-            let location_id = sample
-                .stack
-                .iter()
-                .map(|(address, frames)| self.location(*address, frames))
-                .collect();
+            let location_id = sample.stack.iter().map(|call| self.location(call)).collect();
             let label = sample
                 .labels
                 .iter()
@@ -170,12 +167,11 @@ impl Encoder {
         })
     }
 
-    fn location(&mut self, address: usize, frames: &[Frame]) -> u64 {
+    fn location(&mut self, call: &Call) -> u64 {
         let next = self.locations.len() as u64 + 1;
-        let id = *self.locations.entry((address, frames.len())).or_insert(next);
+        let id = *self.locations.entry((call.address, call.index)).or_insert(next);
         if id == next {
-            let line = frames.iter().map(|frame| self.line(frame)).collect();
-            let address = address as u64;
+            let (address, line) = (call.address as u64, vec![self.line(call.frame())]);
             self.message.location.push(wire::Location { id, mapping_id: MAPPING, address, line });
         }
         id

@@ -28,20 +28,19 @@ impl Display for Profile {
 impl Display for Sample {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
         write!(out, "{} @", self.count)?;
-        self.stack.iter().try_for_each(|(address, _)| write!(out, " {address:#x}"))?;
+        self.stack.iter().try_for_each(|call| write!(out, " {:#x}", call.address))?;
         writeln!(out)?;
         if !self.labels.is_empty() {
             let labels = self.labels.iter().map(|(key, text)| (*key, Quoted(text)));
             writeln!(out, "# labels: {}", json::object(labels))?;
         }
-        for (address, frames) in &self.stack {
-            for frame in frames.iter() {
-                write!(out, "#\t{address:#x}\t{}", frame.function)?;
-                if let Some(file) = &frame.file {
-                    write!(out, "\t{}:{}", file.display(), frame.line.unwrap_or(0))?;
-                }
-                writeln!(out)?;
+        for call in self.stack.iter() {
+            let frame = call.frame();
+            write!(out, "#\t{:#x}\t{}", call.address, frame.function)?;
+            if let Some(file) = &frame.file {
+                write!(out, "\t{}:{}", file.display(), frame.line.unwrap_or(0))?;
             }
+            writeln!(out)?;
         }
         Ok(())
     }

@@ -25,7 +25,14 @@ use crate::sys::tasks;
 const MACHINE: &CStr = c"goro-machine";
 /// goro's threads that wake nobody of their own accord, or hold an `OutsideWaker` when they may.
 /// Any other counts as one of the program's.
-const BYSTANDERS: &[&CStr] = &[c"goro-monitor", c"goro-threads", c"goro-janitor", c"goro-signals"];
+const BYSTANDERS: &[&CStr] = &[
+    c"goro-monitor",
+    c"goro-threads",
+    c"goro-janitor",
+    c"goro-signals",
+    c"goro-debug",
+    c"goro-profiler",
+];
 
 /// Why the program may yet go on.
 pub enum Hope {

@@ -17,6 +17,7 @@ use super::status::Phase;
 use super::thread_waits::{self, Site, ThreadWait};
 use super::{Scheduler, WaitReason, blocking};
 use crate::sys::observe::ThreadId;
+use crate::sys::random::Random;
 use crate::sys::tls;
 use crate::unwind::{Registers, Walk, Walker, own_memory};
 
@@ -45,7 +46,13 @@ pub struct Wait {
 
 impl Wait {
     fn new(reason: WaitReason, site: Site) -> Self {
-        let reason = match reason {
+        Self { reason: reason.label(), site }
+    }
+}
+
+impl WaitReason {
+    pub fn label(self) -> &'static str {
+        match self {
             WaitReason::Barrier => "barrier",
             WaitReason::Condvar => "condvar",
             WaitReason::Future => "future",
@@ -64,8 +71,7 @@ impl Wait {
             WaitReason::Sleep => "sleep",
             WaitReason::WaitGroup => "wait group",
             WaitReason::Writable => "I/O write",
-        };
-        Self { reason, site }
+        }
     }
 }
 
@@ -103,10 +109,10 @@ impl Inspector {
         Self { walker: Walker::new(), addresses: vec![0; DEEPEST], machines: Machines::default() }
     }
 
-    /// Shows `visit` each goroutine, on the terms of [`survey`].
-    pub fn goroutines(&mut self, mut visit: impl FnMut(&Goroutine, Sighting<'_>)) {
+    /// Shows `visit` each goroutine with a chance of one in `one_in`, on the terms of [`survey`].
+    pub fn goroutines(&mut self, one_in: usize, mut visit: impl FnMut(&Goroutine, Sighting<'_>)) {
         survey(
-            |_| true,
+            |_| one_in == 1 || Random::new().below(one_in) == 0,
             |mut held| {
                 if let Some(finding) = self.find(&mut held) {
                     visit(&held, self.sighting(finding));

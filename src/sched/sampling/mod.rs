@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use crossbeam_utils::CachePadded;
 
-pub use tally::{Amount, Labels, Tally};
+pub use tally::{Amount, Labels, MAX_LABELLED, Tally};
 
 use super::{WaitReason, enter};
 use crate::base::spin::SpinLock;
@@ -77,8 +77,7 @@ impl Meter {
     fn record(&self, time: Duration, reason: Option<WaitReason>) {
         let Some(amount) = sample(time) else { return };
         let mut add = |stack: &[usize]| {
-            let labels =
-                Labels { reason: reason.map(|it| format!("{it:?}")), ..Labels::of_goroutine() };
+            let labels = Labels { reason: reason.map(WaitReason::label), ..Labels::of_goroutine() };
             self.tallies.lock().values_mut().for_each(|tally| tally.add(stack, &labels, amount));
         };
         // SAFETY: this is no signal handler.

@@ -9,7 +9,7 @@ use std::time::{Duration, SystemTime};
 use crate::sched::with_current;
 
 /// Past this many entries new ones lose their labels, since every goroutine may have its own name.
-const MAX_LABELLED: usize = 1 << 14;
+pub const MAX_LABELLED: usize = 1 << 14;
 /// Past this many they lose their stack too.
 const MAX_ENTRIES: usize = 1 << 15;
 
@@ -20,7 +20,7 @@ pub struct Labels {
     pub spawn_site: Option<&'static Location<'static>>,
     /// The name of the thread, if that was running no goroutine.
     pub thread: Option<Arc<str>>,
-    pub reason: Option<String>,
+    pub reason: Option<&'static str>,
 }
 
 impl Labels {
