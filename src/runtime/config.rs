@@ -6,7 +6,7 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use crate::sched::{Scheduler, StartError};
-use crate::settings::{IoBackend, MAX_PROCS, Procs, Settings};
+use crate::settings::{IoBackend, MAX_PROCS, Procs, SCHEDTRACE_PERIODS, Settings};
 use crate::stack::SizeClass;
 
 const TIME_SLICES: RangeInclusive<Duration> = Duration::from_micros(50)..=Duration::from_secs(3600);
@@ -29,6 +29,7 @@ pub struct Config {
     shuffles: bool,
     detect_deadlocks: Option<bool>,
     io_backend: Option<IoBackend>,
+    schedtrace: Option<Duration>,
 }
 
 impl Config {
@@ -93,6 +94,12 @@ impl Config {
         Self { io_backend: Some(backend), ..self }
     }
 
+    /// Prints a line about the scheduler to stderr every `period`, from 1 ms to a day, as
+    /// `GORO_SCHEDTRACE` does. Zero turns that off. The figures are those of [`stats`](super::stats).
+    pub fn schedtrace(self, period: Duration) -> Self {
+        Self { schedtrace: Some(period), ..self }
+    }
+
     /// Starts the runtime. Call it before anything else uses goro.
     ///
     /// # Errors
@@ -125,6 +132,8 @@ impl Config {
             shuffles: self.shuffles,
             detect_deadlocks: self.detect_deadlocks.unwrap_or(base.detect_deadlocks),
             io_backend: self.io_backend.or(base.io_backend),
+            schedtrace: self.schedtrace.map_or(Ok(base.schedtrace), check_schedtrace)?,
+            trace_file: base.trace_file,
         })
     }
 }
@@ -150,6 +159,14 @@ fn check_stack_size(bytes: usize) -> Result<SizeClass, ConfigError> {
 fn check_time_slice(slice: Duration) -> Result<Duration, ConfigError> {
     let is_valid = TIME_SLICES.contains(&slice);
     is_valid.then_some(slice).ok_or_else(|| invalid("time_slice", slice, "from 50 µs to an hour"))
+}
+
+fn check_schedtrace(period: Duration) -> Result<Option<Duration>, ConfigError> {
+    match period {
+        Duration::ZERO => Ok(None),
+        _ if SCHEDTRACE_PERIODS.contains(&period) => Ok(Some(period)),
+        _ => Err(invalid("schedtrace", period, "zero, or from 1 ms to a day")),
+    }
 }
 
 #[track_caller]

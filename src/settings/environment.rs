@@ -10,8 +10,11 @@ use std::{env, fmt};
 use super::{IoBackend, MAX_PROCS, Procs};
 use crate::stack::MAX_LIMIT as MAX_STACK_SIZE;
 
+mod diagnostics;
 #[cfg(test)]
 mod tests;
+
+pub use diagnostics::{schedtrace, trace_file};
 
 const PROCS: Variable =
     Variable { name: "GOMAXPROCS", accepts: "a whole number from 1 to 1024, or `auto`" };
@@ -69,9 +72,8 @@ pub fn parse_stack_size(text: &str) -> Result<Option<usize>, Invalid> {
 
 /// Converts a lower-case size to bytes, rounding up.
 fn bytes(size: &str) -> Option<usize> {
-    let unit = size.trim_start_matches(|c: char| c.is_ascii_digit() || c == '.');
-    let number = size.strip_suffix(unit)?;
-    let scale = match unit.trim_start() {
+    let (number, unit) = split_unit(size)?;
+    let scale = match unit {
         // A fraction of a byte is surely a forgotten unit.
         "" | "b" => return number.parse().ok(),
         "k" | "kb" | "kib" => 1 << 10,
@@ -81,6 +83,12 @@ fn bytes(size: &str) -> Option<usize> {
     };
     // Scaling by a power of two is exact, and the cast saturates.
     Some((number.parse::<f64>().ok()? * f64::from(scale)).ceil() as usize)
+}
+
+/// The number that `text` begins with, and the unit after it.
+fn split_unit(text: &str) -> Option<(&str, &str)> {
+    let unit = text.trim_start_matches(|c: char| c.is_ascii_digit() || c == '.');
+    Some((text.strip_suffix(unit)?, unit.trim_start()))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -100,7 +108,7 @@ impl Variable {
     }
 
     fn invalid(self, value: impl AsRef<OsStr>) -> Invalid {
-        Invalid { variable: self, value: value.as_ref().to_owned() }
+        Invalid { variable: self, value: value.as_ref().to_owned(), cause: None }
     }
 }
 
@@ -109,12 +117,15 @@ impl Variable {
 pub struct Invalid {
     variable: Variable,
     value: OsString,
+    /// What the system said about it.
+    cause: Option<String>,
 }
 
 impl fmt::Display for Invalid {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Variable { name, accepts } = self.variable;
-        write!(f, "{name} is {:?}, but must be {accepts}", self.value)
+        write!(f, "{name} is {:?}, but must be {accepts}", self.value)?;
+        self.cause.iter().try_for_each(|cause| write!(f, ": {cause}"))
     }
 }
 

@@ -3,13 +3,18 @@
 pub mod environment;
 
 use std::fmt;
+use std::fs::File;
 use std::io::{self, Write};
+use std::ops::RangeInclusive;
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::stack::{DEFAULT_LIMIT, SizeClass};
 use environment::Invalid;
 
 pub const MAX_PROCS: usize = 1024;
+pub const SCHEDTRACE_PERIODS: RangeInclusive<Duration> =
+    Duration::from_millis(1)..=Duration::from_secs(24 * 3600);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Procs {
@@ -36,7 +41,6 @@ impl fmt::Display for IoBackend {
     }
 }
 
-#[derive(Clone, Copy)]
 pub struct Settings {
     /// `None` follows the CPUs that the process may use.
     pub procs: Option<Procs>,
@@ -48,6 +52,10 @@ pub struct Settings {
     pub detect_deadlocks: bool,
     /// `None` takes the better one for each kind of call.
     pub io_backend: Option<IoBackend>,
+    /// The time between lines about the scheduler.
+    pub schedtrace: Option<Duration>,
+    /// Where an execution trace goes from the start.
+    pub trace_file: Option<Arc<File>>,
 }
 
 impl Settings {
@@ -65,6 +73,8 @@ impl Settings {
             abort_on_panic: false,
             shuffles: false,
             detect_deadlocks: true,
+            schedtrace: environment::schedtrace().map_err(&mut complain).unwrap_or_default(),
+            trace_file: environment::trace_file().map_err(&mut complain).unwrap_or_default(),
             io_backend: environment::io_backend().map_err(complain).unwrap_or_default(),
         }
     }

@@ -18,10 +18,15 @@ pub(crate) use fatal;
 #[cold]
 #[inline(never)]
 pub fn abort_with(message: fmt::Arguments<'_>) -> ! {
-    let mut stderr = RawStderr { buffer: io::Cursor::new([0; 1024]) };
-    let _ = writeln!(stderr, "goro: {message}");
-    stderr.flush();
+    print_raw(format_args!("goro: {message}"));
     process::abort()
+}
+
+/// Prints a line to stderr without allocating, and past std's lock.
+pub fn print_raw(line: fmt::Arguments<'_>) {
+    let mut stderr = RawStderr { buffer: io::Cursor::new([0; 1024]) };
+    let _ = writeln!(stderr, "{line}");
+    stderr.flush();
 }
 
 /// Buffered, so that other threads' output does not cut into a message of ordinary length.

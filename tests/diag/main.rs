@@ -7,4 +7,8 @@ mod support;
 
 mod deadlocks;
 mod dumps;
+mod loads;
 mod quit;
+mod schedtrace;
+mod stats;
+mod trace;

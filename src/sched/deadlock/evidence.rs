@@ -32,6 +32,8 @@ const BYSTANDERS: &[&CStr] = &[
     c"goro-signals",
     c"goro-debug",
     c"goro-profiler",
+    c"goro-schedtrace",
+    c"goro-trace",
 ];
 
 /// Why the program may yet go on.
