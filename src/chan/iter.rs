@@ -20,6 +20,7 @@ macro_rules! messages {
             type Item = T;
 
             #[inline(always)]
+            #[track_caller]
             fn next(&mut self) -> Option<T> {
                 self.0.$receive().ok()
             }

@@ -62,6 +62,7 @@ fn exit_with_dump(cause: &str) -> ! {
     let mut stderr = ManuallyDrop::new(unsafe { File::from_raw_fd(libc::STDERR_FILENO) });
     _ = stderr.write_all(format!("goro: {cause}\n\n").as_bytes());
     _ = stderr.write_all(super::dump().as_bytes());
+    super::trace::stop_at_exit();
     // SAFETY: it only ends the process.
     unsafe { libc::_exit(EXIT_STATUS) }
 }

@@ -11,6 +11,7 @@ use super::symbols::{Frame, Symbols};
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Origin {
     Goro,
+    /// Also what is not Rust, which is mostly the C library.
     Std,
     Program,
 }
@@ -36,6 +37,7 @@ fn origin(frame: &Frame) -> Origin {
     } else if is_named(&["std", "core", "alloc"])
         || file.starts_with("/rustc")
         || has_part(b"rustlib")
+        || !(name.contains("::") || file.extension().is_some_and(|it| it == "rs"))
         || name == "__rust_try"
     {
         Origin::Std
@@ -52,14 +54,22 @@ impl Frame {
 }
 
 impl Symbols {
-    /// The frames of a stack that are worth showing, innermost first. If the program's own have all
-    /// been inlined and left no trace, that is all of them.
+    /// The frames of a stack that are worth showing, innermost first. If none can be told to be the
+    /// program's, that is all of them.
     pub fn telling_frames(&mut self, stack: &[usize]) -> Vec<Frame> {
         let mut frames: Vec<_> = stack.iter().flat_map(|&at| self.frames(at).to_vec()).collect();
         // std marks where a thread's own code begins.
         let is_mark = |frame: &Frame| frame.function.contains("__rust_begin_short_backtrace");
         frames.truncate(frames.iter().position(is_mark).unwrap_or(frames.len()));
-        let origins: Vec<_> = frames.iter().map(origin).collect();
+        let mut origins: Vec<_> = frames.iter().map(origin).collect();
+        // Without debug information, a closure that was inlined passes for goro's first frame.
+        let is_first = |frame: &Frame| frame.function.starts_with("goro::sched::task::run");
+        if !origins.contains(&Origin::Program)
+            && let Some(first) = frames.iter().rposition(is_first)
+        {
+            frames[first] = Frame { function: "(spawned closure)".into(), file: None, line: None };
+            origins[first] = Origin::Program;
+        }
         let Some(outermost) = origins.iter().rposition(|&it| it == Origin::Program) else {
             return frames;
         };

@@ -167,6 +167,16 @@ fn not_during_io_but_after_it() {
     assert_reported(&outcomes(&child, "GORO_IO", &["uring", "epoll"]), ONLY_AFTERWARDS);
 }
 
+#[test]
+fn a_trace_is_completed_by_the_report() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let child = as_main(|| goro::run(wait_for_ever), drop);
+    for outcome in outcomes(&child, "GORO_TRACE", &[file.path().to_str().unwrap()]) {
+        assert_reported(&[outcome], &[]);
+        serde_json::from_slice::<serde_json::Value>(&fs::read(&file).unwrap()).unwrap();
+    }
+}
+
 /// From another process, so that no thread of this one could be the reason to wait.
 #[expect(clippy::zombie_processes, reason = "waiting for it would take a thread")]
 fn write_later(target: impl Into<process::Stdio>) {

@@ -63,12 +63,12 @@ fn a_parked_goroutine_shows_what_it_waits_for_where_and_how_long() {
     with_procs(&[2], || {
         let (_sender, receiver) = chan::bounded::<()>(0);
         let line = line!() + 1;
-        start("line\nbreak", move || _ = receiver.recv());
+        start("line\nbreak", move || for () in receiver {});
         let entry = await_entry(r#"^goroutine 1 "line\\nbreak" \[chan receive, (0.[2-9]|[1-9])"#);
         let here = format!("tests/diag/dumps.rs:{line}");
         assert_has(
             &entry,
-            &format!("waits at {here}:.*recv.*{here}\n.*landmark.*spawned at {here}:"),
+            &format!("waits at {here}:.*next.*{here}\n.*landmark.*spawned at {here}:"),
         );
         for noise in ["suspend", "corosensei", "catch_unwind", "run_loop"] {
             assert!(!entry.contains(noise), "{entry}");

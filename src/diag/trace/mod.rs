@@ -24,6 +24,7 @@ use std::path::Path;
 use std::sync::{Arc, mpsc};
 
 use session::Session;
+pub(super) use session::stop_at_exit;
 
 use crate::sched::events::Reader;
 use crate::sched::{OutsideWaker, Scheduler, blocking};

@@ -101,7 +101,7 @@ impl Session {
     }
 }
 
-extern "C" fn stop_at_exit() {
+pub extern "C" fn stop_at_exit() {
     let latest = lock(&LATEST).upgrade().filter(|session| session.process == process::id());
     if latest.is_some_and(|session| !session.stop(Some(EXIT_PATIENCE))) {
         print_raw(format_args!("goro: the trace is cut short: its writer is stuck"));
