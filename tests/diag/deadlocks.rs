@@ -103,6 +103,16 @@ fn two_goroutines_that_hold_each_others_locks() {
 }
 
 #[test]
+fn beside_the_debug_server_and_a_cpu_profile() {
+    deadlocks(&["wait_for_ever"], || {
+        let _client =
+            crate::server::ask(crate::server::start(), "/debug/pprof/block?seconds=600&debug=1");
+        let _recording = goro::diag::profile::cpu().unwrap();
+        goro::run(wait_for_ever);
+    });
+}
+
+#[test]
 fn main_alone_with_no_runtime() {
     deadlocks(&["0 goroutines\n", "\"main\" [chan receive, ", "wait_for_ever"], wait_for_ever);
 }

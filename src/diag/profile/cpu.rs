@@ -31,8 +31,8 @@ use crate::unwind::pool::{self, MAX_DEPTH};
 pub const PERIOD: Duration = Duration::from_millis(10);
 /// How often the collector comes round.
 const ROUND: Duration = Duration::from_millis(20);
-/// Looking for threads takes at most this part of a CPU, however many there are.
-const SEARCH_SHARE: u32 = 50;
+/// The pause after a search for threads is this many times its CPU time, in case there are many.
+const REST_PER_WORK: u32 = 50;
 /// Room for two rounds on 500 CPUs, or for a collector that is kept waiting on fewer.
 const QUEUED_SAMPLES: usize = 2048;
 
@@ -107,15 +107,15 @@ impl Collector {
     }
 
     fn run(mut self, stopped: &mpsc::Receiver<()>) -> Outcome {
-        let mut next_search = Instant::now();
+        let (own, mut next_search) = (ThreadId::current(), Instant::now());
         while stopped.recv_timeout(ROUND) == Err(RecvTimeoutError::Timeout) {
             self.collect();
-            let began = Instant::now();
-            if began >= next_search {
-                if let Err(error) = self.find_threads(Some(ThreadId::current())) {
+            if Instant::now() >= next_search {
+                let before = own.cpu_time();
+                if let Err(error) = self.find_threads(Some(own)) {
                     self.refusal = Some(error);
                 }
-                next_search = began + began.elapsed() * SEARCH_SHARE;
+                next_search = Instant::now() + (own.cpu_time() - before) * REST_PER_WORK;
             }
         }
         self.alarms.clear();

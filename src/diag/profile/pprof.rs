@@ -179,12 +179,23 @@ impl Encoder {
 
     fn line(&mut self, frame: &Frame) -> wire::Line {
         let file = frame.file.as_deref().map(Path::to_string_lossy).unwrap_or_default();
-        let (name, filename) = (self.string(&frame.function), self.string(&file));
+        let (name, filename) = (self.string(&distinct_name(frame)), self.string(&file));
         let next = self.functions.len() as u64 + 1;
         let id = *self.functions.entry((name, filename)).or_insert(next);
         if id == next {
             self.message.function.push(wire::Function { id, name, filename });
         }
         wire::Line { function_id: id, line: frame.line.unwrap_or(0).into() }
+    }
+}
+
+/// pprof adds up by name, and with line tables alone many names have no path. Every first closure
+/// would count as one function.
+fn distinct_name(frame: &Frame) -> String {
+    let before_generics = frame.function.split('<').next().unwrap_or_default();
+    let is_bare = !before_generics.is_empty() && !before_generics.contains("::");
+    match frame.file.as_deref().and_then(Path::file_name).filter(|_| is_bare) {
+        Some(file) => format!("{} [{}]", frame.function, file.display()),
+        None => frame.function.clone(),
     }
 }

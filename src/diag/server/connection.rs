@@ -67,7 +67,7 @@ impl Connection {
     pub fn advance(mut self, is_local: bool) -> Progress {
         let mut buffer = [0; MAX_REQUEST];
         let moved = match &self.stage {
-            Stage::Reading(request) => self.stream.read(&mut buffer[request.len()..]),
+            Stage::Reading(request) => self.stream.read(&mut buffer[..MAX_REQUEST - request.len()]),
             Stage::Writing { answer, sent } => self.stream.write(&answer[*sent..]),
             Stage::Draining => self.stream.read(&mut buffer),
         };

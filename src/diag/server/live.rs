@@ -9,11 +9,12 @@ use crate::diag::goroutines::{Group, Snapshot};
 use crate::diag::json::{Quoted, array, object};
 use crate::diag::symbols::{Frame, Symbols};
 use crate::runtime::{self, Stats};
+use crate::sys::observe::ThreadId;
 
 const SHOWN_STACKS: usize = 12;
 /// Of more goroutines than this, a random sample of about so many is looked at.
 const SAMPLE: usize = 10_000;
-/// A survey is shown for this many times as long as it took, however many pages are open.
+/// A survey is shown for this many times the CPU time that it took, however many pages are open.
 const REST_PER_WORK: u32 = 50;
 
 pub fn stats(stats: &Stats) -> String {
@@ -70,9 +71,10 @@ struct Survey {
 impl Survey {
     fn take() -> Self {
         let (began, one_in) = (Instant::now(), runtime::num_goroutines().div_ceil(SAMPLE).max(1));
+        let before = ThreadId::current().cpu_time();
         let groups = Snapshot::of_sample(one_in).groups;
         // Without the symbols, which are slow only the first time.
-        let (took, mut symbols) = (began.elapsed(), Symbols::default());
+        let (took, mut symbols) = (ThreadId::current().cpu_time() - before, Symbols::default());
         let shown =
             groups.iter().take(SHOWN_STACKS).map(|group| stack(group, one_in, &mut symbols));
         Self { began, took, one_in, total: groups.len(), stacks: array(shown) }

@@ -10,6 +10,7 @@ mod live;
 mod lobby;
 mod metrics;
 mod routes;
+mod trace;
 
 use std::fmt::{self, Display};
 use std::io;

@@ -7,6 +7,7 @@ use std::{env, io};
 
 use super::http::{Request, Response, Status, TEXT};
 use super::lobby::Client;
+use super::trace::Capture;
 use super::{live, metrics};
 use crate::diag::dump;
 use crate::diag::profile::{self, Kind, Profile};
@@ -16,6 +17,7 @@ pub const ROOT: &str = "/debug/pprof/";
 
 const MAX_SECONDS: f64 = 600.0;
 const CPU_TIME: Duration = Duration::from_secs(30);
+const TRACE_TIME: Duration = Duration::from_secs(1);
 /// How many requests may be recording, so that they leave threads for the quick ones.
 const MAX_RECORDINGS: usize = 8;
 
@@ -48,6 +50,7 @@ fn route(request: &Request, client: &Client<'_>) -> Answer {
         "profile" => record(request, client, profile::cpu, seconds(request)?.unwrap_or(CPU_TIME))?,
         "block" => waits(request, client, Kind::Block, profile::block)?,
         "mutex" => waits(request, client, Kind::Mutex, profile::mutex)?,
+        "trace" => execution_trace(request, client)?,
         _ => return Err(unknown()),
     })
 }
@@ -67,19 +70,27 @@ fn waits(request: &Request, client: &Client<'_>, kind: Kind, start: Start) -> An
 
 fn record(request: &Request, client: &Client<'_>, start: Start, time: Duration) -> Answer {
     let format = format(request)?;
-    let recording = run(start, || _ = client.waits_until(Instant::now() + time))?;
+    let recording = run(start, |_| _ = client.waits_until(Instant::now() + time))?;
     Ok(format(&recording.finish()))
 }
 
+fn execution_trace(request: &Request, client: &Client<'_>) -> Answer {
+    let time = seconds(request)?.unwrap_or(TRACE_TIME);
+    let capture = run(Capture::start, |capture| capture.go_on_for(time, client))?;
+    let json = capture.finish().map_err(|error| Status::InternalError.because(error))?;
+    Ok(Response::new(JSON, json)
+        .with_header("Content-Disposition", "attachment; filename=\"trace.json\""))
+}
+
 /// Starts a recording, and returns it after `wait`.
-fn run<R>(start: impl FnOnce() -> io::Result<R>, wait: impl FnOnce()) -> Result<R, Response> {
+fn run<R>(start: impl FnOnce() -> io::Result<R>, wait: impl FnOnce(&R)) -> Result<R, Response> {
     /// Relaxed: it is only a count.
     static RECORDINGS: AtomicUsize = AtomicUsize::new(0);
     let one_more = |count| (count < MAX_RECORDINGS).then_some(count + 1);
     RECORDINGS.fetch_update(Relaxed, Relaxed, one_more).map_err(|count| {
         Status::TooManyRequests.because(format!("{count} recordings are being made already"))
     })?;
-    let recording = start().inspect(|_| wait());
+    let recording = start().inspect(wait);
     RECORDINGS.fetch_sub(1, Relaxed);
     recording.map_err(|error| match error.kind() {
         io::ErrorKind::ResourceBusy => Status::Conflict.because(error),
