@@ -13,8 +13,9 @@ use std::mem::{self, ManuallyDrop};
 
 use super::error::{RecvTimeoutError, SendTimeoutError};
 use super::extras::Extras;
+use super::lock::{ChannelLock, Streak};
 use super::slot::{Call, Slot, Verdict};
-use crate::base::spin::{SpinGuard, SpinLock};
+use crate::base::spin::SpinGuard;
 use crate::sched::{Claim, Limit, WaitQueue, WaitReason, Waiter, Wakeup, enter, enter_switchable};
 
 pub const UNBOUNDED: usize = usize::MAX;
@@ -39,11 +40,12 @@ impl Patience<'_> {
 }
 
 pub struct Channel<T> {
-    pub state: SpinLock<State<T>>,
+    pub state: ChannelLock<T>,
     pub capacity: usize,
 }
 
 pub struct State<T> {
+    pub streak: Streak,
     pub buffer: VecDeque<T>,
     /// The capacity, less the room that is reserved for lazy senders.
     pub unreserved: usize,
@@ -61,6 +63,7 @@ pub type Locked<'a, T> = SpinGuard<'a, State<T>>;
 impl<T> Channel<T> {
     pub fn new(capacity: usize) -> Self {
         let state = State {
+            streak: Streak::default(),
             buffer: VecDeque::new(),
             unreserved: capacity,
             receivers: WaitQueue::default(),
@@ -70,14 +73,14 @@ impl<T> Channel<T> {
             is_rendezvous: capacity == 0,
             promised: WaitQueue::default(),
         };
-        Self { state: SpinLock::new(state), capacity }
+        Self { state: ChannelLock::new(state), capacity }
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     #[track_caller]
     pub fn send(&self, message: T, patience: Patience<'_>) -> Result<(), SendTimeoutError<T>> {
         let mut call = patience.begin();
-        let mut state = self.state.lock();
+        let mut state = self.state.lock_in(&call.entered);
         if let Some(receiver) = state.receivers.claim_first() {
             drop(state);
             // SAFETY: it is from our queue.
@@ -169,7 +172,7 @@ impl<T> Channel<T> {
     #[track_caller]
     pub fn take(&self, call: &mut Call) -> Result<T, Locked<'_, T>> {
         loop {
-            let mut state = self.state.lock();
+            let mut state = self.state.lock_in(&call.entered);
             if let Some(oldest) = state.buffer.pop_front() {
                 let sender = state.admit_sender();
                 state.announce(call);

@@ -28,6 +28,7 @@ mod extras;
 mod future;
 mod handle;
 mod iter;
+mod lock;
 mod permit;
 mod receiver;
 mod schedule;

@@ -12,6 +12,7 @@ use super::machine::{Inside, Machine};
 use super::processor::Processor;
 use super::sidelines::Line;
 use super::{Claim, Scheduler};
+use crate::base::spin::Tenant;
 
 /// Why a goroutine has switched to its machine.
 #[derive(Clone, Copy)]
@@ -180,6 +181,11 @@ impl Entered {
         self.0.as_ref()?.machine().running.get()
     }
 
+    #[inline(always)]
+    pub fn tenant(&self) -> Option<&'static Tenant> {
+        self.0.as_ref().map(|inside| &inside.machine().tenant)
+    }
+
     /// Whether to spin for a lock before parking: its holder can be running at the same time, and
     /// no goroutine here is kept waiting.
     #[inline]
@@ -216,6 +222,12 @@ impl Entered {
     pub(super) fn ready(&mut self, goroutine: Runnable) {
         ready_on(self.processor(), goroutine);
     }
+}
+
+/// As [`Entered::tenant`], for code that has entered and was not given the proof.
+#[inline]
+pub fn current_tenant() -> Option<&'static Tenant> {
+    Machine::current().map(|machine| &machine.tenant)
 }
 
 #[inline]

@@ -16,7 +16,7 @@ use super::processor::{Processor, Shared};
 use super::sidelines::Line;
 use super::tie::Home;
 use crate::base::list::Node;
-use crate::base::spin::SpinLock;
+use crate::base::spin::{SpinLock, Tenant};
 use crate::sys::barrier;
 use crate::sys::clock::Time;
 use crate::sys::cpu_alarm::CpuAlarm;
@@ -31,6 +31,7 @@ thread_local! {
 #[repr(align(128))]
 pub struct Machine {
     pub lease: Lease<Box<Processor>>,
+    pub tenant: Tenant,
     pub running: Cell<Option<GoroutineRef>>,
     /// How many reasons the running goroutine has to stay on this thread.
     pub pins: Cell<usize>,
@@ -65,6 +66,7 @@ impl Machine {
     pub fn new(scheduler: &'static Scheduler, older: Option<&'static Self>) -> &'static Self {
         Box::leak(Box::new(Self {
             lease: Lease::new(barrier::is_asymmetric() && !scheduler.settings.shuffles),
+            tenant: Tenant::default(),
             running: Cell::new(None),
             pins: Cell::new(0),
             announcement: AtomicU64::new(0),

@@ -90,7 +90,7 @@ use census::Capacity;
 pub use census::current_processor;
 pub use chime::Chime;
 pub use deadlock::OutsideWaker;
-pub use entered::{Entered, enter, enter_switchable};
+pub use entered::{Entered, current_tenant, enter, enter_switchable};
 pub use family::Family;
 use global_queue::GlobalQueue;
 pub use goroutine::{Goroutine, Options, WaitReason};

@@ -4,8 +4,12 @@ use std::cell::Cell;
 use std::time::Duration;
 use std::{hint, thread};
 
+use super::clock::Time;
+
 thread_local! {
     static SNOOZES: Cell<u32> = const { Cell::new(0) };
+    /// When the thread last came back to a lock, and for how long it had stood back.
+    static LAST_RETURN: Cell<(Time, Duration)> = const { Cell::new((Time::ZERO, Duration::ZERO)) };
 }
 
 /// How often this thread has had to wait for another. It wraps around.
@@ -38,6 +42,26 @@ impl Backoff {
             return thread::sleep(Self::NAP);
         }
         self.step += 1;
+    }
+}
+
+/// Call on colliding at a lock. If that keeps happening at once, the threads do little but pass the
+/// lock's cache lines to and fro. Then this waits, for longer each time, so that the other gets on.
+#[inline(never)]
+pub fn stand_back() {
+    const AT_ONCE: Duration = Duration::from_nanos(1000);
+    const SHORTEST: Duration = Duration::from_nanos(250);
+    const LONGEST: Duration = Duration::from_micros(4);
+
+    let (now, (returned, last_wait)) = (Time::now(), LAST_RETURN.get());
+    let wait = match now - returned < AT_ONCE {
+        true => (last_wait * 2).clamp(SHORTEST, LONGEST),
+        false => last_wait / 2,
+    };
+    LAST_RETURN.set((now + wait, wait));
+    SNOOZES.set(SNOOZES.get().wrapping_add(wait.as_micros() as u32));
+    while wait >= SHORTEST && !(now + wait).has_passed() {
+        hint::spin_loop();
     }
 }
 

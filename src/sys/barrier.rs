@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering, compiler_fence, fence};
 
 use nix::libc;
 
+use super::cpus::affinity;
 use super::fatal::fatal;
 
 static AVAILABLE: LazyLock<bool> = LazyLock::new(|| {
@@ -40,6 +41,13 @@ pub fn cheapest_fence() {
 #[cold]
 fn full_fence() {
     fence(Ordering::SeqCst);
+}
+
+/// Roughly how many uncontended atomic operations a [`heavy_fence`] costs, all CPUs together.
+/// `None` where [`light_fence`] is not enough.
+pub fn heavy_fence_price() -> Option<u32> {
+    static PRICE: LazyLock<u32> = LazyLock::new(|| 2048 + 512 * affinity() as u32);
+    is_asymmetric().then(|| *PRICE)
 }
 
 /// Makes every running thread of the process execute a full fence.

@@ -22,7 +22,7 @@ pub fn allowed_cpus() -> usize {
 }
 
 /// Asks about the main thread, since the caller may be a worker that was pinned to one CPU.
-fn affinity() -> usize {
+pub fn affinity() -> usize {
     match sched_getaffinity(getpid()) {
         Ok(set) => (0..CpuSet::count()).filter(|&cpu| set.is_set(cpu) == Ok(true)).count(),
         // The machine has more CPUs than a `CpuSet` holds, or a sandbox refuses the call.

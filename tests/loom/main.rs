@@ -40,6 +40,7 @@ mod chan {
     pub mod channel;
     pub mod error;
     pub mod extras;
+    pub mod lock;
     pub mod permit;
     pub mod slot;
     pub mod select {
@@ -71,6 +72,7 @@ mod park;
 mod run_queue;
 mod select;
 mod status;
+mod tenant;
 
 use std::rc::Rc;
 

@@ -3,7 +3,7 @@
 use std::task::Waker;
 
 use super::clock::Time;
-use crate::base::spin::SpinGuard;
+use crate::base::spin::{SpinGuard, Tenant};
 use crate::sched::waiter;
 pub use crate::sched::waiter::End;
 
@@ -71,7 +71,15 @@ pub fn enter() -> Entered {
 
 pub use enter as enter_switchable;
 
+pub fn current_tenant() -> Option<&'static Tenant> {
+    None
+}
+
 impl Entered {
+    pub fn tenant(&self) -> Option<&'static Tenant> {
+        current_tenant()
+    }
+
     /// Spinning only repeats the attempt that the caller has just made.
     pub fn may_spin(&mut self) -> bool {
         false

@@ -24,6 +24,12 @@ pub fn heavy_fence() {
     fence(SeqCst);
 }
 
+pub fn heavy_fence_price() -> Option<u32> {
+    None
+}
+
+pub fn stand_back() {}
+
 #[derive(Default)]
 pub struct Backoff {
     snoozes: u32,

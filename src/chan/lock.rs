@@ -1,0 +1,80 @@
+//! A channel's lock, which adapts to how the channel is used.
+//!
+//! The goroutines at a busy channel's ends often share a thread, and then the lock's atomic
+//! operation is most of a message's cost. So after a long streak of uses by one machine, the lock
+//! is let to it. The streak is long enough to have paid for the eviction that may follow.
+//!
+//! Threads that keep colliding at it are better off taking it in long turns, so they stand back.
+
+use std::ptr;
+
+use super::channel::{Locked, State};
+use crate::base::spin::{SpinLock, Tenant};
+use crate::sched::{Entered, current_tenant};
+use crate::sys::sync::{heavy_fence_price, stand_back};
+
+/// A streak's length is looked at only this often.
+const STREAK_STEP: u32 = 512;
+
+pub struct ChannelLock<T>(SpinLock<State<T>>);
+
+/// Uses of a lock by one thread in a row.
+#[derive(Default)]
+pub struct Streak {
+    /// Part of its tenant's address. Mistaking one for another only costs an eviction.
+    user: u32,
+    length: u32,
+}
+
+impl<T> ChannelLock<T> {
+    pub fn new(state: State<T>) -> Self {
+        Self(SpinLock::new(state))
+    }
+
+    /// Call it inside the runtime, with no other channel locked.
+    #[inline]
+    pub fn lock(&self) -> Locked<'_, T> {
+        self.lock_as(current_tenant())
+    }
+
+    /// The same, a call quicker.
+    #[inline(always)]
+    pub fn lock_in(&self, entered: &Entered) -> Locked<'_, T> {
+        self.lock_as(entered.tenant())
+    }
+
+    #[inline(always)]
+    fn lock_as(&self, tenant: Option<&'static Tenant>) -> Locked<'_, T> {
+        // SAFETY: it is this thread's, and only channels' locks are let.
+        if let Some(state) = tenant.and_then(|tenant| unsafe { self.0.enter_as(tenant) }) {
+            return state;
+        }
+        let mut state = self.0.lock_or(stand_back);
+        let has_paid = state.streak.extend(tenant);
+        match tenant {
+            // SAFETY: as above, and the heavy fence has a price only where it works.
+            Some(tenant) if has_paid => unsafe { state.let_to(tenant) },
+            _ => state,
+        }
+    }
+}
+
+impl Streak {
+    /// Returns whether it has now paid for an eviction, and ends it if so.
+    #[inline(always)]
+    fn extend(&mut self, tenant: Option<&Tenant>) -> bool {
+        let user = tenant.map_or(0, |tenant| ptr::from_ref(tenant).addr() as u32);
+        let length = if self.user == user { self.length.wrapping_add(1) } else { 1 };
+        *self = Self { user, length };
+        length % STREAK_STEP == 0 && self.try_cash()
+    }
+
+    #[cold]
+    fn try_cash(&mut self) -> bool {
+        let has_paid = heavy_fence_price().is_some_and(|price| self.length >= price);
+        if has_paid {
+            self.length = 0;
+        }
+        has_paid
+    }
+}
