@@ -14,11 +14,13 @@ use std::ptr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crate::sys::sync::{
-    AtomicUsize, Backoff, UnsafeCell, const_unless_loom, heavy_fence, light_fence,
+    AtomicUsize, Backoff, UnsafeCell, const_unless_loom, count_collisions, heavy_fence, light_fence,
 };
 
 const FREE: usize = 0;
 const LOCKED: usize = 1;
+/// What both sides lose by it, so that a thief does not take the time for useful work.
+const COLLISIONS_PER_EVICTION: u32 = 32;
 
 /// A lock for a few instructions' work. It costs one atomic operation, where a lock whose waiters
 /// sleep costs two.
@@ -86,6 +88,7 @@ impl<T> SpinLock<T> {
     fn evict(&self, tenant: &Tenant) {
         // Pairs with the light one in `enter_as`.
         heavy_fence();
+        count_collisions(COLLISIONS_PER_EVICTION);
         let mut backoff = Backoff::default();
         while tenant.inside.load(Acquire) == ptr::from_ref(self).addr() {
             backoff.snooze();

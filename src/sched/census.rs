@@ -63,7 +63,7 @@ impl Scheduler {
         let mail: usize = self.threads.machines().map(|machine| machine.home.mail()).sum();
         Census {
             idle: self.idle.headcount(),
-            global_queue: self.global.len(),
+            global_queue: self.open_queues().map(|queue| queue.len()).sum(),
             bound_to_threads: mail + self.sidelines.returning(),
             long_runners: self.sidelines.long_runners(),
             without_processor: self.threads.machines().filter(is_adrift).count(),

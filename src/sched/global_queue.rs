@@ -1,5 +1,5 @@
-//! The queue that all processors share: what overflowed their rings, and what threads without a
-//! processor made runnable.
+//! A queue without a bound, which any thread may use. The scheduler's holds what threads without a
+//! processor made runnable. Each processor has one more, its *backlog*, for what overflows its ring.
 
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -10,7 +10,7 @@ use crossbeam_queue::SegQueue;
 use super::goroutine::Runnable;
 use super::warm::warm_stacks;
 
-/// An overflow stays together, so that it crosses the shared queue for the price of one goroutine.
+/// An overflow stays together, so that it crosses the queue for the price of one goroutine.
 enum Batch {
     One(Runnable),
     Many(vec::IntoIter<Runnable>),

@@ -8,6 +8,7 @@
 //! | [`segments`], [`overflow`] | Going on past the end of a stack, or saying that a G did not |
 //! | [`machine`], [`run_loop`] | An M, and its loop |
 //! | [`processor`], [`pick`], [`steal`], [`warm`], [`shuffle`] | A P, the order of its turns, and finding work elsewhere |
+//! | [`truce`], [`patience`] | When not to steal, and how long to spin |
 //! | [`run_queue`], [`global_queue`], [`sidelines`] | Where runnable goroutines wait |
 //! | [`waiter`], [`park`], [`alarm`], [`wakers`], [`chime`] | Waiting and waking |
 //! | [`netpoll`] | Waiting for I/O, and looking for it |
@@ -48,6 +49,7 @@ mod monitor;
 pub mod netpoll;
 mod overflow;
 mod park;
+mod patience;
 mod payload;
 mod pick;
 mod preempt;
@@ -70,6 +72,7 @@ mod task;
 mod thread_waits;
 mod threads;
 mod tie;
+mod truce;
 mod waiter;
 mod wakers;
 mod warm;
@@ -114,6 +117,7 @@ pub use wakers::Wakers;
 use crate::settings::{MAX_PROCS, Settings};
 use crate::stack::pool::Slot;
 use crate::sys::clock::Time;
+use crate::sys::topology::Topology;
 
 pub type Waiter = waiter::Waiter<GoroutineRef>;
 pub type Place = waiter::Place<GoroutineRef>;
@@ -125,6 +129,7 @@ pub struct Scheduler {
     pub settings: Settings,
     idle: Idle<Box<Processor>>,
     global: GlobalQueue,
+    topology: Topology,
     sidelines: Sidelines,
     /// Filled from the front, and never emptied.
     processors: Box<[OnceLock<&'static Shared>]>,
@@ -151,6 +156,7 @@ impl Scheduler {
         Self {
             idle: Idle::new(MAX_PROCS),
             global: GlobalQueue::default(),
+            topology: Topology::detect(),
             sidelines: Sidelines::default(),
             processors: (0..MAX_PROCS).map(|_| OnceLock::new()).collect(),
             processor_count: AtomicUsize::new(0),
@@ -170,10 +176,15 @@ impl Scheduler {
     }
 
     /// The same, in a circle that begins at `start`.
-    fn processors_from(&self, start: usize) -> impl Iterator<Item = &'static Shared> + '_ {
+    fn processors_from(&self, start: usize) -> impl Iterator<Item = &'static Shared> + Clone + '_ {
         let all = &self.processors[..self.processor_count.load(Acquire)];
         let (before, after) = all.split_at(start.checked_rem(all.len()).unwrap_or(0));
         after.iter().chain(before).filter_map(|slot| slot.get().copied())
+    }
+
+    /// The global queue and the backlogs: those that any processor takes from.
+    fn open_queues(&self) -> impl Iterator<Item = &GlobalQueue> {
+        self.processors().map(|processor| &processor.backlog).chain([&self.global])
     }
 
     /// Whether some processor's queue and timers could wait for ever for a machine.
@@ -191,6 +202,7 @@ impl Scheduler {
         };
         for processor in self.processors() {
             outlook.next_timer = outlook.next_timer.min(processor.timers.earliest());
+            outlook.shared_work |= !processor.backlog.is_empty();
             if !processor.queue.is_empty() || (outlook.awaits_io && processor.has_neglected_io()) {
                 outlook.local_work = true;
                 outlook.shared_work |= processor.holder().is_none();

@@ -2,23 +2,20 @@
 
 use std::panic::Location;
 use std::ptr::NonNull;
-use std::time::Duration;
-use std::{hint, thread};
+use std::thread;
 
 use super::alarm::Alarm;
 use super::cancellation::Limit;
 use super::entered::{Entered, Pause, enter_switchable};
 use super::goroutine::{Started, WaitReason};
 use super::machine::Inside;
+use super::patience::spin_or_sleep;
 use super::sampling::waits::timed;
 use super::sidelines::Line;
 use super::thread_waits::{self, Site};
 use super::{End, Place, WaitQueue, Waiter, deadlock};
 use crate::base::spin::SpinGuard;
 use crate::sys::clock::Time;
-
-/// How long a thread spins before it sleeps: enough for a running goroutine to answer.
-const THREAD_SPIN: Duration = Duration::from_micros(4);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Wakeup {
@@ -230,16 +227,14 @@ fn park_thread(
 }
 
 fn block(waiter: &Waiter, deadline: Time, cause: (WaitReason, Site)) {
-    let spin_until = deadline.min(Time::after(THREAD_SPIN));
-    while !waiter.is_woken() && !spin_until.has_passed() {
-        hint::spin_loop();
+    let sleep = || {
+        thread_waits::listed(waiter, deadline, cause, |keeps_watch| {
+            if keeps_watch { deadlock::watch(waiter) } else { waiter.block_thread(deadline) }
+        });
+    };
+    if spin_or_sleep(deadline, || waiter.is_woken(), sleep) {
+        waiter.block_thread(deadline);
     }
-    if waiter.is_woken() {
-        return waiter.block_thread(deadline);
-    }
-    thread_waits::listed(waiter, deadline, cause, |keeps_watch| {
-        if keeps_watch { deadlock::watch(waiter) } else { waiter.block_thread(deadline) }
-    });
 }
 
 #[inline]

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::goroutine::Runnable;
 use super::netpoll::Reach;
-use super::processor::Processor;
+use super::processor::{Processor, RING_CAPACITY, Shared};
 use super::sidelines::WaitingThread;
 
 /// A prime, so that it does not fall in step with the program's own cycles.
@@ -91,7 +91,10 @@ impl Processor {
 
     fn push_yielded_alone(&mut self, goroutine: Runnable) {
         let scheduler = self.scheduler;
-        if !scheduler.global.is_empty() {
+        if !self.shared.backlog.is_empty() {
+            self.shared.backlog.push(goroutine);
+            scheduler.idle.notify_shared();
+        } else if !scheduler.global.is_empty() {
             scheduler.inject(goroutine);
         } else if !scheduler.sidelines.is_empty() {
             scheduler.sidelines.push_long_runner(goroutine);
@@ -108,8 +111,15 @@ impl Processor {
         let reach = if is_prompted { Reach::Everywhere } else { Reach::Nearby };
         shared.pulse.attention.store(false, Relaxed);
         self.end_chain();
-        if let Some(goroutine) = scheduler.global.pop() {
-            self.push(goroutine);
+        for queue in [&shared.backlog, &scheduler.global] {
+            queue.pop().into_iter().for_each(|goroutine| self.push(goroutine));
+        }
+        if is_prompted {
+            self.note_cpu();
+            // One that never runs dry must still help another that has far more to do.
+            if shared.backlog.is_empty() && shared.queue.len() < RING_CAPACITY / 2 {
+                self.take_neighbours_backlog();
+            }
         }
         if scheduler.has_unattended_processors() {
             self.adopt_unattended();
@@ -149,7 +159,7 @@ impl Processor {
     fn adopt_unattended(&mut self) {
         for other in self.scheduler.processors().filter(|other| other.holder().is_none()) {
             other.queue.steal_into(&mut self.queue);
-            let adopted = [other.queue.steal_next(), self.fire(&other.timers)];
+            let adopted = [other.queue.steal_next(), other.backlog.pop(), self.fire(&other.timers)];
             adopted.into_iter().flatten().for_each(|goroutine| self.push(goroutine));
         }
     }
@@ -158,17 +168,30 @@ impl Processor {
     pub fn refill(&mut self) -> Option<Work> {
         let scheduler = self.scheduler;
         let work = self.urgent(Reach::Nowhere).or_else(|| {
-            if !scheduler.global.is_empty() {
+            if !self.take_batch(self.shared) && !scheduler.global.is_empty() {
                 scheduler
                     .global
                     .take_share(scheduler.idle.limit(), |goroutine| self.push(goroutine));
             }
-            self.queue.pop().or_else(|| self.poll_io(Reach::Own)).map(Work::Run)
+            let found = self.queue.pop().or_else(|| self.poll_io(Reach::Own));
+            found
+                .or_else(|| self.take_neighbours_backlog().then(|| self.queue.pop())?)
+                .map(Work::Run)
         });
         if !self.shared.queue.is_empty() {
             scheduler.idle.notify_local();
         }
         work.or_else(|| self.long_runner())
+    }
+
+    /// Moves the front of `owner`'s backlog to our ring. Returns whether there was any.
+    fn take_batch(&mut self, owner: &Shared) -> bool {
+        !owner.backlog.is_empty()
+            && owner.backlog.take_share(1, |goroutine| self.push(goroutine)) > 0
+    }
+
+    fn take_neighbours_backlog(&mut self) -> bool {
+        self.neighbours(self.shared.index).any(|neighbour| self.take_batch(neighbour))
     }
 
     fn long_runner(&mut self) -> Option<Work> {

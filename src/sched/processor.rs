@@ -12,12 +12,14 @@ use crossbeam_utils::CachePadded;
 
 use super::alarm::Alarm;
 use super::events::Log;
+use super::global_queue::GlobalQueue;
 use super::goroutine::{RECORDS, Runnable};
 use super::idle::Numbered;
 use super::latency::Sampler;
 use super::machine::Machine;
 use super::meter::Meter;
 use super::pick::Fairness;
+use super::truce::Truce;
 use super::{Scheduler, run_queue};
 use crate::stack::pool::{Cache, Slot};
 use crate::stack::{SizeClass, Stack, StackCache};
@@ -64,11 +66,15 @@ impl Caches {
 pub struct Shared {
     pub index: usize,
     pub queue: run_queue::Stealer<Runnable, RING_CAPACITY>,
+    pub backlog: GlobalQueue,
+    /// Where its thread ran lately, unless all CPUs are equally near. Relaxed: a hint.
+    pub cpu: AtomicUsize,
     holder: AtomicPtr<Machine>,
     /// The CPU of the thread that last stopped for lack of this processor. Relaxed: a hint.
     freed_cpu: AtomicUsize,
     pub timers: CachePadded<Timers<Alarm>>,
     pub pulse: CachePadded<Pulse>,
+    pub truce: CachePadded<Truce>,
     pub meter: CachePadded<Meter>,
     pub log: CachePadded<Log>,
 }
@@ -145,10 +151,13 @@ impl Processor {
         let shared = Box::leak(Box::new(Shared {
             index,
             queue: stealer,
+            backlog: GlobalQueue::default(),
+            cpu: AtomicUsize::new(NO_CPU),
             holder: AtomicPtr::default(),
             freed_cpu: AtomicUsize::new(NO_CPU),
             timers: CachePadded::default(),
             pulse: CachePadded::default(),
+            truce: CachePadded::default(),
             meter: CachePadded::default(),
             log: CachePadded::new(Log::new(procs)),
         }));
@@ -189,9 +198,9 @@ impl Processor {
     /// Queues a goroutine behind the others, and tells nobody.
     #[inline(always)]
     pub fn push(&mut self, goroutine: Runnable) {
-        let scheduler = self.scheduler;
+        let (scheduler, shared) = (self.scheduler, self.shared);
         self.queue.push(goroutine, |half| {
-            scheduler.global.push_batch(half);
+            shared.backlog.push_batch(half);
             scheduler.idle.notify_shared();
         });
     }

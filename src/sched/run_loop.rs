@@ -47,7 +47,7 @@ impl RunLoop {
             // SAFETY: passed on to the caller. This is not used while a goroutine has the mark.
             inside: unsafe { Inside::new(machine) },
             scheduler: machine.scheduler,
-            thief: Thief::new(machine.address() as u64),
+            thief: Thief::new(),
             mail_streak: 0,
             spinning: false,
             serves_io: false,

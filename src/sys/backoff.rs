@@ -18,6 +18,12 @@ pub fn collisions() -> u32 {
     SNOOZES.get()
 }
 
+/// Counts a delay that another thread has caused as so many collisions.
+#[inline(never)]
+pub fn count_collisions(count: u32) {
+    SNOOZES.set(SNOOZES.get().wrapping_add(count));
+}
+
 /// Spins, then yields, then naps: the other thread may have been descheduled, and with a lower
 /// priority than ours a yield alone would never let it run.
 #[derive(Default)]
@@ -33,7 +39,7 @@ impl Backoff {
     /// Not inlined, since the caller may be about to change threads.
     #[inline(never)]
     pub fn snooze(&mut self) {
-        SNOOZES.set(SNOOZES.get().wrapping_add(1));
+        count_collisions(1);
         if self.step < Self::SPIN_STEPS {
             (0..1 << self.step).for_each(|_| hint::spin_loop());
         } else if self.step < Self::YIELD_STEPS {
@@ -51,7 +57,7 @@ impl Backoff {
 pub fn stand_back() {
     const AT_ONCE: Duration = Duration::from_nanos(1000);
     const SHORTEST: Duration = Duration::from_nanos(250);
-    const LONGEST: Duration = Duration::from_micros(4);
+    const LONGEST: Duration = Duration::from_micros(2);
 
     let (now, (returned, last_wait)) = (Time::now(), LAST_RETURN.get());
     let wait = match now - returned < AT_ONCE {
@@ -59,7 +65,7 @@ pub fn stand_back() {
         false => last_wait / 2,
     };
     LAST_RETURN.set((now + wait, wait));
-    SNOOZES.set(SNOOZES.get().wrapping_add(wait.as_micros() as u32));
+    count_collisions(wait.as_micros() as u32);
     while wait >= SHORTEST && !(now + wait).has_passed() {
         hint::spin_loop();
     }

@@ -21,5 +21,4 @@ pub mod sync;
 pub mod tasks;
 pub mod thread;
 pub mod tls;
-#[allow(dead_code)]
 pub mod topology;

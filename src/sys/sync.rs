@@ -8,7 +8,7 @@ pub use std::sync::atomic::{
     AtomicBool, AtomicPtr, AtomicU8, AtomicU32, AtomicU64, AtomicUsize, fence,
 };
 
-pub use super::backoff::{Backoff, spin_briefly, stand_back};
+pub use super::backoff::{Backoff, count_collisions, spin_briefly, stand_back};
 pub use super::barrier::{cheapest_fence, heavy_fence, heavy_fence_price, light_fence};
 pub use super::bell::Bell;
 pub use super::futex::{futex_wait, futex_wake};

@@ -145,7 +145,8 @@ impl Monitor {
         let scheduler = self.scheduler;
         let now = Time::now();
         Stamp::advance(now);
-        let mut waiting = scheduler.global.batches() + scheduler.sidelines.long_runners();
+        let batches: usize = scheduler.open_queues().map(|queue| queue.batches()).sum();
+        let mut waiting = batches + scheduler.sidelines.long_runners();
         let mut urgent = scheduler.sidelines.returning() + usize::from(Netpoll::has_events());
         for unheld in scheduler.processors().filter(|processor| processor.holder().is_none()) {
             waiting += usize::from(!unheld.queue.is_empty());

@@ -183,10 +183,11 @@ impl Processor {
         if reach == Reach::Everywhere {
             self.scheduler.submit_neglected_io(machine);
         }
-        // The rest wait in the kernel, in order, which they would not in the global queue.
+        // The rest wait in the kernel, in order, which they would not in the backlog.
         let room = (RING_CAPACITY / 2).saturating_sub(self.shared.queue.len());
         // That gets its share only once the ring runs empty, so it must be let to.
-        let room = if self.scheduler.global.is_empty() { room } else { 0 };
+        let is_clear = self.shared.backlog.is_empty() && self.scheduler.global.is_empty();
+        let room = if is_clear { room } else { 0 };
         let most = room.clamp(SMALLEST_BATCH, BATCH);
         let mut first = None;
         let mut wake = waking(|goroutine| match self.sampler.offer(goroutine) {

@@ -30,6 +30,8 @@ pub fn heavy_fence_price() -> Option<u32> {
 
 pub fn stand_back() {}
 
+pub fn count_collisions(_: u32) {}
+
 #[derive(Default)]
 pub struct Backoff {
     snoozes: u32,
