@@ -23,7 +23,13 @@
 #[doc = include_str!("../docs/thread-locals.md")]
 pub mod thread_locals {}
 
+#[cfg(any(doc, doctest))]
+#[doc = include_str!("../docs/testing.md")]
+pub mod testing_guide {}
+
 // Each layer uses only those listed after it.
+mod testing;
+
 pub mod diag;
 pub mod runtime;
 
@@ -69,6 +75,7 @@ pub use goroutine::{
     AccessError, Builder, Goroutine, JoinHandle, LocalKey, OsThreadGuard, Scope, ScopedJoinHandle,
     block_on, blocking, current, grow_stack, lock_os_thread, run, scope, sleep, spawn, yield_now,
 };
+pub use testing::{Test, test};
 
 // The lower layers may not know `diag`, so they call these.
 

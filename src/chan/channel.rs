@@ -16,7 +16,9 @@ use super::extras::Extras;
 use super::lock::{ChannelLock, Streak};
 use super::slot::{Call, Slot, Verdict};
 use crate::base::spin::SpinGuard;
-use crate::sched::{Claim, Limit, WaitQueue, WaitReason, Waiter, Wakeup, enter, enter_switchable};
+use crate::sched::{
+    Claim, Limit, WaitQueue, WaitReason, Waiter, Wakeup, clock, enter, enter_switchable,
+};
 
 pub const UNBOUNDED: usize = usize::MAX;
 
@@ -226,7 +228,7 @@ impl<T> Channel<T> {
     pub fn len(&self) -> usize {
         let _entered = enter();
         let state = self.state.lock();
-        state.buffer.len() + usize::from(state.next_tick().has_passed())
+        state.buffer.len() + usize::from(clock::has_passed(state.next_tick()))
     }
 }
 
@@ -241,7 +243,7 @@ impl<T> State<T> {
         !self.buffer.is_empty()
             || self.is_closed
             || (self.is_rendezvous && self.senders.has_other_than(own))
-            || self.next_tick().has_passed()
+            || clock::has_passed(self.next_tick())
     }
 
     /// The same for a send.

@@ -7,8 +7,7 @@ use super::error::{RecvError, RecvTimeoutError, TryRecvError};
 use super::future::RecvFuture;
 use super::handle::{Handle, RECEIVING};
 use super::iter::{Iter, TryIter};
-use crate::sched::Limit;
-use crate::sys::clock::Time;
+use crate::sched::{Limit, clock};
 
 /// The receiving end of a channel. Clone it for more receivers; each message goes to one of them.
 ///
@@ -63,7 +62,7 @@ impl<T> Receiver<T> {
     #[inline]
     #[track_caller]
     pub fn recv_timeout(&self, timeout: Duration) -> Result<T, RecvTimeoutError> {
-        self.recv_limited(Time::after(timeout).into())
+        self.recv_limited(clock::after(timeout).into())
     }
 
     /// Waits at most until `deadline` for a message.
@@ -74,7 +73,7 @@ impl<T> Receiver<T> {
     #[inline]
     #[track_caller]
     pub fn recv_deadline(&self, deadline: Instant) -> Result<T, RecvTimeoutError> {
-        self.recv_limited(Time::from(deadline).into())
+        self.recv_limited(clock::at(deadline).into())
     }
 
     /// Waits within `limit` for a message. A cancellation counts as a timeout.

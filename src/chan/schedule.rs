@@ -5,6 +5,7 @@
 
 use std::time::{Duration, Instant};
 
+use crate::sched::clock;
 use crate::sys::clock::Time;
 
 pub struct Schedule<T> {
@@ -17,13 +18,17 @@ pub struct Schedule<T> {
 
 impl Schedule<Instant> {
     pub fn at(instant: Instant) -> Self {
-        Self { next: Some((instant.into(), instant)), period: None, to_message: |instant| instant }
+        Self {
+            next: Some((clock::at(instant), instant)),
+            period: None,
+            to_message: |instant| instant,
+        }
     }
 
     pub fn after(delay: Duration) -> Self {
         // The runtime's clock is read second, so a tick never lies in its receiver's future.
-        let now = Instant::now();
-        let next = Some(postpone((Time::now(), now), delay));
+        let now = clock::instant();
+        let next = Some(postpone((clock::now(), now), delay));
         Self { next, period: None, to_message: |instant| instant }
     }
 
@@ -45,7 +50,7 @@ impl<T> Schedule<T> {
 
     /// Takes the next tick if it is due, and skips any others that are.
     pub fn take_tick(&mut self) -> Option<T> {
-        let (tick @ (due, instant), now) = (self.next?, Time::now());
+        let (tick @ (due, instant), now) = (self.next?, clock::now());
         if due > now {
             return None;
         }

@@ -6,8 +6,7 @@ use super::channel::Patience;
 use super::error::{SendError, SendTimeoutError, TrySendError};
 use super::future::SendFuture;
 use super::handle::{Handle, SENDING};
-use crate::sched::Limit;
-use crate::sys::clock::Time;
+use crate::sched::{Limit, clock};
 
 /// The sending end of a channel. Clone it for more senders.
 ///
@@ -62,7 +61,7 @@ impl<T> Sender<T> {
     #[inline]
     #[track_caller]
     pub fn send_timeout(&self, message: T, timeout: Duration) -> Result<(), SendTimeoutError<T>> {
-        self.send_limited(message, Time::after(timeout).into())
+        self.send_limited(message, clock::after(timeout).into())
     }
 
     /// Sends a message, waiting at most until `deadline`.
@@ -73,7 +72,7 @@ impl<T> Sender<T> {
     #[inline]
     #[track_caller]
     pub fn send_deadline(&self, message: T, deadline: Instant) -> Result<(), SendTimeoutError<T>> {
-        self.send_limited(message, Time::from(deadline).into())
+        self.send_limited(message, clock::at(deadline).into())
     }
 
     /// Sends a message, waiting within `limit`. A cancellation counts as a timeout.

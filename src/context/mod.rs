@@ -38,8 +38,7 @@ use node::{Deadline, NodeRef};
 use values::Values;
 
 use crate::chan::Receiver;
-use crate::sched::Limit;
-use crate::sys::clock::Time;
+use crate::sched::{Limit, clock};
 
 /// Says when work is to stop, and carries values along with it. Clones are the same context.
 ///
@@ -85,7 +84,7 @@ impl Context {
     /// A context that also ends at `deadline`.
     #[must_use]
     pub fn with_deadline(&self, deadline: Instant) -> Self {
-        self.expiring(Deadline { time: deadline.into(), instant: Some(deadline), cause: None })
+        self.expiring(Deadline { time: clock::at(deadline), instant: Some(deadline), cause: None })
     }
 
     /// As [`with_timeout`](Self::with_timeout), with the [`cause`](Self::cause) that it will give.
@@ -106,13 +105,13 @@ impl Context {
         cause: impl Into<Box<dyn std_error::Error + Send + Sync>>,
     ) -> Self {
         let cause = Some(cause.into().into());
-        self.expiring(Deadline { time: deadline.into(), instant: Some(deadline), cause })
+        self.expiring(Deadline { time: clock::at(deadline), instant: Some(deadline), cause })
     }
 
     fn expiring_after(&self, timeout: Duration, cause: Option<Cause>) -> Self {
         // In this order, so that the context never ends before the instant that it shows.
         let instant = crate::time::now().checked_add(timeout);
-        self.expiring(Deadline { time: Time::after(timeout), instant, cause })
+        self.expiring(Deadline { time: clock::after(timeout), instant, cause })
     }
 
     fn expiring(&self, deadline: Deadline) -> Self {

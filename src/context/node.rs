@@ -18,7 +18,7 @@ use super::error::{Cause, Error};
 use crate::base::list::{self, List};
 use crate::base::spin::SpinLock;
 use crate::chan::Receiver;
-use crate::sched::{Cancellation, Limit, enter};
+use crate::sched::{Cancellation, Limit, clock, enter};
 use crate::sys::clock::Time;
 
 const LIVE: u8 = 0;
@@ -263,7 +263,7 @@ impl Node {
     /// Once this is `Some` it stays the same, and the channel is closed.
     #[inline]
     pub fn err(&self) -> Option<Error> {
-        if self.recorded_error().is_none() && !self.deadline.time.has_passed() {
+        if self.recorded_error().is_none() && !clock::has_passed(self.deadline.time) {
             return None;
         }
         if !self.cancellation.is_cancelled() {
@@ -307,7 +307,7 @@ impl Node {
         let mut end = |node: &Self, pending: &mut Vec<NodeRef>| {
             let deadline = node.deadline.time;
             let has_expired =
-                deadline != Time::NEVER && deadline <= *now.get_or_insert_with(Time::now);
+                deadline != Time::NEVER && deadline <= *now.get_or_insert_with(clock::now);
             node.end_alone(if has_expired { EXPIRED } else { CANCELED }, cause, pending);
         };
         let mut pending = Vec::new();

@@ -5,8 +5,7 @@ use std::time::Duration;
 use super::{Context, Error, RecvError, SendError};
 use crate::chan::{Receiver, RecvTimeoutError, SendTimeoutError, Sender};
 use crate::goroutine;
-use crate::sched::{self, Limit};
-use crate::sys::clock::Time;
+use crate::sched::{self, Limit, clock};
 
 impl Context {
     /// Waits until the context ends, and says why it has.
@@ -33,7 +32,7 @@ impl Context {
         } else {
             let limit = self.limit();
             sched::sleep_until(Limit {
-                deadline: limit.deadline.min(Time::after(duration)),
+                deadline: limit.deadline.min(clock::after(duration)),
                 ..limit
             });
         }

@@ -77,7 +77,7 @@ impl Builder {
         scope.spawn_with(closure, self.into_options()?)
     }
 
-    fn into_options(self) -> io::Result<Option<Box<Options>>> {
+    pub(super) fn into_options(self) -> io::Result<Option<Box<Options>>> {
         Ok(Options::new(self.name, self.stack_size.map(size_class).transpose()?))
     }
 }

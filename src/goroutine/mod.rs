@@ -20,8 +20,7 @@ pub use local::{AccessError, LocalKey};
 pub use scope::{Scope, ScopedJoinHandle, scope};
 pub use thread::{OsThreadGuard, blocking, lock_os_thread};
 
-use crate::sched;
-use crate::sys::clock::Time;
+use crate::sched::{self, clock};
 
 /// As much as a program's main thread usually has.
 const MAIN_STACK_SIZE: usize = 8 << 20;
@@ -104,13 +103,20 @@ where
     // SAFETY: only the lifetime changes. The body is dropped by a spawn that fails, and has
     // returned or unwound by the time that `join`, which cannot panic, returns.
     let body: Box<dyn FnOnce() + Send> = unsafe { std::mem::transmute(body) };
-    let stack_size =
-        MAIN_STACK_SIZE.max(sched::Scheduler::expect_started().settings.stack_class.limit());
-    let main = Builder::new().name("main").stack_size(stack_size).spawn(body);
+    let main = sched::spawn(body, main_options("main"));
     if let Err(payload) = main.expect("cannot start a goroutine").join() {
         panic::resume_unwind(payload);
     }
     result.expect("the goroutine has returned")
+}
+
+/// For a goroutine that stands in for a thread.
+#[track_caller]
+pub(crate) fn main_options(name: &str) -> Option<Box<sched::Options>> {
+    let stack_size =
+        MAIN_STACK_SIZE.max(sched::Scheduler::expect_started().settings.stack_class.limit());
+    let builder = Builder::new().name(name).stack_size(stack_size);
+    builder.into_options().expect("the stack size is within the limit")
 }
 
 /// Lets other goroutines run first. On a plain thread, it yields the thread.
@@ -138,5 +144,5 @@ pub fn yield_now() {
 #[inline]
 #[track_caller]
 pub fn sleep(duration: Duration) {
-    if duration.is_zero() { yield_now() } else { sched::sleep_until(Time::after(duration).into()) }
+    if duration.is_zero() { yield_now() } else { sched::sleep_until(clock::after(duration).into()) }
 }

@@ -4,7 +4,7 @@ use std::io;
 use std::time::Duration;
 
 use crate::context::{self, Context};
-use crate::sched::{self, Limit};
+use crate::sched::{self, Limit, clock};
 use crate::sys::clock::Time;
 
 /// The bounds of one call.
@@ -36,14 +36,14 @@ impl Bounds {
 
     #[inline]
     pub fn has_timed_out(&self) -> bool {
-        self.deadline.has_passed()
+        clock::has_passed(self.deadline)
     }
 
     /// The limit for the call's next wait.
     #[inline]
     pub fn limit(&mut self) -> Limit<'_> {
         if let Some(timeout) = self.timeout.take() {
-            self.deadline = Time::after(timeout);
+            self.deadline = clock::after(timeout);
         }
         let limit = self.context.as_ref().map_or(Limit::NONE, Context::limit);
         Limit { deadline: limit.deadline.min(self.deadline), ..limit }

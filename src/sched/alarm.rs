@@ -2,7 +2,9 @@
 
 use std::panic::Location;
 use std::ptr::NonNull;
+use std::sync::Arc;
 
+use super::bubble::{self, Bubble};
 use super::entered::enter;
 use super::goroutine::{Goroutine, Runnable};
 use super::processor::Processor;
@@ -28,8 +30,8 @@ unsafe impl Send for Alarm {}
 
 /// A goroutine to be.
 pub struct Job {
-    closure: Box<dyn FnOnce() + Send>,
-    site: &'static Location<'static>,
+    pub(super) closure: Box<dyn FnOnce() + Send>,
+    pub(super) site: &'static Location<'static>,
 }
 
 impl Processor {
@@ -88,17 +90,22 @@ impl Alarm {
 impl Job {
     #[cold]
     fn start(self, processor: &mut Processor) -> Runnable {
-        let admitted = processor.admit();
-        let admitted = admitted.unwrap_or_else(|error| fatal!("no goroutine for a timer: {error}"));
-        task::create_detached(admitted, self.site, self.closure)
+        let admitted = processor.admit().unwrap_or_else(|error| Self::fail(&error));
+        task::create_detached(admitted, self.site, None, self.closure)
+    }
+
+    pub(super) fn fail(error: &std::io::Error) -> ! {
+        fatal!("no goroutine for a timer: {error}")
     }
 }
 
 /// A closure that waits for its deadline as a mere timer, and then runs as a goroutine, where it may
 /// do anything. Dropping this does not cancel it.
-pub struct Appointment {
-    timers: &'static Timers<Alarm>,
-    key: TimerKey,
+pub struct Appointment(Booking);
+
+enum Booking {
+    Real(&'static Timers<Alarm>, TimerKey),
+    Virtual(Arc<Bubble>, bubble::Key),
 }
 
 impl Appointment {
@@ -106,22 +113,26 @@ impl Appointment {
     #[track_caller]
     pub fn new(deadline: Time, closure: impl FnOnce() + Send + 'static) -> Self {
         let job = Job { closure: Box::new(closure), site: Location::caller() };
-        Self::book(deadline, Alarm::Start(Box::new(job)))
+        Self::book(deadline, Box::new(job))
     }
 
     #[track_caller]
-    fn book(deadline: Time, alarm: Alarm) -> Self {
+    fn book(deadline: Time, job: Box<Job>) -> Self {
+        if let Some(bubble) = bubble::with_current(Arc::clone) {
+            let key = bubble.book(deadline, job);
+            return Self(Booking::Virtual(bubble, key));
+        }
         let scheduler = Scheduler::expect_started();
         let mut entered = enter();
         let own = entered.processor().map(|processor| processor.shared);
         let shared = own.or_else(|| scheduler.processors().next());
         let timers = &shared.expect("there is always a processor").timers;
-        let key = timers.insert(deadline, alarm);
+        let key = timers.insert(deadline, Alarm::Start(job));
         // A processor's holder looks at its timers before it sleeps. Anybody else has to tell.
         if own.is_none() && timers.earliest() == deadline {
             scheduler.look_again();
         }
-        Self { timers, key }
+        Self(Booking::Real(timers, key))
     }
 
     /// Drops the closure, unless it has been started or dropped. Returns whether it did. Call it
@@ -132,11 +143,17 @@ impl Appointment {
 
     /// Changes the deadline, on the same terms as [`cancel`](Self::cancel).
     pub fn move_to(&mut self, deadline: Time) -> bool {
-        self.take().map(|alarm| *self = Self::book(deadline, alarm)).is_some()
+        self.take().map(|job| *self = Self::book(deadline, job)).is_some()
     }
 
-    fn take(&self) -> Option<Alarm> {
-        let _entered = enter();
-        self.timers.cancel(self.key)
+    fn take(&self) -> Option<Box<Job>> {
+        let entered = enter();
+        match &self.0 {
+            Booking::Real(timers, key) => match timers.cancel(*key)? {
+                Alarm::Start(job) => Some(job),
+                Alarm::TimeOut(_) => unreachable!("the key is that of a job"),
+            },
+            Booking::Virtual(bubble, key) => bubble.cancel(*key, &entered),
+        }
     }
 }

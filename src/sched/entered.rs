@@ -87,6 +87,8 @@ fn answer_in_place(inside: &mut Inside) {
     let notice = machine.lease.notice();
     if machine.is_announced() {
         // It may compute, or block, as it pleases.
+    } else if inside.nap_if_abandoned() {
+        // It goes on without a processor.
     } else if notice.is_overdue() {
         inside.wait_in_line(Line::Stopped);
     } else if notice.is_vacant() {
@@ -98,6 +100,7 @@ fn answer_in_place(inside: &mut Inside) {
 #[cold]
 fn answer_by_switching(machine: &'static Machine) -> Inside {
     let mut inside = settle(machine);
+    inside.freeze_if_abandoned();
     let notice = machine.lease.notice();
     if machine.is_announced() {
         // As in `answer_in_place`.
@@ -151,7 +154,12 @@ impl Inside {
 
     /// Lets others run: by a switch if the goroutine may leave its thread, or else in `line`.
     fn give_way(&mut self, pause: Pause, line: Line) {
-        if self.machine().is_pinned() { self.wait_in_line(line) } else { self.suspend(pause) }
+        if self.machine().is_pinned() {
+            self.wait_in_line(line)
+        } else {
+            self.suspend(pause)
+        }
+        self.machine().watch_if_abandoned();
     }
 }
 

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicPtr;
 use std::{fmt, io, iter};
 
+use super::bubble::Member;
 use super::latency::Sample;
 use super::locals::Locals;
 use super::payload::Payload;
@@ -29,8 +30,10 @@ pub static RECORDS: Pool = Pool::new(size_of::<Goroutine>());
 const _: () = assert!(size_of::<Goroutine>() == 256);
 
 /// What few goroutines have, kept out of the record.
+#[derive(Default)]
 pub struct Options {
-    name: Option<Arc<str>>,
+    pub(super) member: Option<Member>,
+    pub(super) name: Option<Arc<str>>,
     stack_class: Option<SizeClass>,
     /// Reserved at spawn, so that a size which the system cannot give is reported there.
     stack: Cell<Option<Stack>>,
@@ -39,7 +42,7 @@ pub struct Options {
 impl Options {
     pub fn new(name: Option<Arc<str>>, stack_class: Option<SizeClass>) -> Option<Box<Self>> {
         (name.is_some() || stack_class.is_some())
-            .then(|| Box::new(Self { name, stack_class, stack: Cell::new(None) }))
+            .then(|| Box::new(Self { member: None, name, stack_class, stack: Cell::new(None) }))
     }
 
     pub(super) fn reserve_stack(&self) -> io::Result<()> {
@@ -244,6 +247,12 @@ impl Goroutine {
         unsafe { self.sample_place().read() }
     }
 
+    /// Its part in a test, if it has one.
+    #[inline(always)]
+    pub(super) fn member(&self) -> Option<&Member> {
+        self.options.as_ref()?.member.as_ref()
+    }
+
     pub fn name(&self) -> Option<&Arc<str>> {
         self.options.as_ref()?.name.as_ref()
     }
@@ -251,12 +260,27 @@ impl Goroutine {
 
 impl fmt::Display for Goroutine {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Description { id: self.id, name: self.name().cloned(), site: self.spawn_site }
+            .fmt(formatter)
+    }
+}
+
+/// How messages refer to a goroutine.
+#[derive(Clone)]
+pub struct Description {
+    pub id: u64,
+    pub name: Option<Arc<str>>,
+    pub site: &'static Location<'static>,
+}
+
+impl fmt::Display for Description {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "goroutine {}", self.id)?;
-        if let Some(name) = self.name() {
+        if let Some(name) = &self.name {
             // Quoted and escaped, so that a name cannot pass for more of the message.
             write!(formatter, " {name:?}")?;
         }
-        write!(formatter, " (spawned at {})", self.spawn_site)
+        write!(formatter, " (spawned at {})", self.site)
     }
 }
 

@@ -175,6 +175,7 @@ impl Inside {
         // SAFETY: see `new`.
         unsafe { self.0.lease.install(processor) };
         shared.set_holder(Some(self.0));
+        self.0.watch_if_abandoned();
     }
 
     pub fn vacate(&mut self) -> Option<Box<Processor>> {

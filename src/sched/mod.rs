@@ -11,6 +11,7 @@
 //! | [`truce`], [`patience`] | When not to steal, and how long to spin |
 //! | [`run_queue`], [`global_queue`], [`sidelines`] | Where runnable goroutines wait |
 //! | [`waiter`], [`park`], [`alarm`], [`wakers`], [`chime`] | Waiting and waking |
+//! | [`clock`], [`bubble`] | The caller's clock, and the goroutines of a test that share a virtual one |
 //! | [`netpoll`] | Waiting for I/O, and looking for it |
 //! | [`idle`] | Sleeping Ms and idle Ps |
 //! | [`entered`], [`lease`] | Being inside the runtime, and losing a P while outside |
@@ -27,9 +28,11 @@
 mod alarm;
 mod ambient;
 mod blocking;
+pub mod bubble;
 mod cancellation;
 mod census;
 mod chime;
+pub mod clock;
 mod deadlock;
 mod entered;
 #[allow(dead_code)]
@@ -108,7 +111,7 @@ use resize::Resizer;
 pub use segments::{on_segment, stack_room};
 use sidelines::Sidelines;
 pub use start::StartError;
-pub use task::{Task, spawn, with_current};
+pub use task::{Task, panic_message, spawn, with_current};
 use threads::Threads;
 use tie::Hosts;
 pub use waiter::End;

@@ -5,6 +5,7 @@ use std::ptr::NonNull;
 use std::thread;
 
 use super::alarm::Alarm;
+use super::bubble::Block;
 use super::cancellation::Limit;
 use super::entered::{Entered, Pause, enter_switchable};
 use super::goroutine::{Started, WaitReason};
@@ -118,12 +119,13 @@ impl Entered {
             goroutine.wait_reason.set(Some(reason));
             own.wait_site.set(Location::caller());
         }
+        let is_in_test = self.member().is_some();
         let own = match (&self.0, own) {
-            (Some(inside), Some(own)) if !inside.machine().is_pinned() => own,
+            (Some(inside), Some(own)) if !is_in_test && !inside.machine().is_pinned() => own,
             _ => {
                 let site = Location::caller();
                 let block = |waiter: &Waiter, deadline| block(waiter, deadline, (reason, site));
-                return park_thread(self, reason, limit, publish, finish, block);
+                return park_unusually(self, reason, limit, publish, finish, block);
             }
         };
         own.waiter.prepare(!limit.is_none());
@@ -194,6 +196,25 @@ fn suspend_until(inside: &mut Inside, own: &Started, limit: Limit<'_>) -> Wakeup
     if has_timed_out { Wakeup::TimedOut } else { Wakeup::Woken }
 }
 
+/// For a plain thread, or a goroutine that is pinned or in a test.
+#[cold]
+fn park_unusually(
+    entered: &mut Entered,
+    reason: WaitReason,
+    limit: Limit<'_>,
+    publish: impl FnOnce(&mut Entered, &Waiter, &Place) -> bool,
+    finish: impl FnOnce(&Place, Wakeup),
+    block: impl FnOnce(&Waiter, Time),
+) -> Wakeup {
+    let may_switch = entered.0.as_ref().is_some_and(|inside| !inside.machine().is_pinned());
+    match entered.member().filter(|_| may_switch) {
+        Some(member) => {
+            member.park(entered, reason, limit, Box::new(publish), Box::new(finish), None)
+        }
+        None => park_thread(entered, reason, limit, publish, finish, block),
+    }
+}
+
 /// Waits as a thread. A pinned goroutine does without its processor meanwhile.
 #[cold]
 fn park_thread(
@@ -204,6 +225,17 @@ fn park_thread(
     finish: impl FnOnce(&Place, Wakeup),
     block: impl FnOnce(&Waiter, Time),
 ) -> Wakeup {
+    if let Some(member) = entered.member().filter(|member| member.counts_wait()) {
+        let block: Block<'_> = Box::new(block);
+        return member.park(
+            entered,
+            reason,
+            limit,
+            Box::new(publish),
+            Box::new(finish),
+            Some(block),
+        );
+    }
     let (waiter, place) = (Waiter::new(None), Place::default());
     waiter.prepare(!limit.is_none());
     if !publish(entered, &waiter, &place) {
@@ -246,7 +278,10 @@ pub fn sleep_until(limit: Limit<'_>) {
 #[inline(always)]
 pub fn yield_now() {
     match &mut enter_switchable().0 {
-        Some(inside) if !inside.machine().is_pinned() => inside.suspend(Pause::Yield),
+        Some(inside) if !inside.machine().is_pinned() => {
+            inside.freeze_if_abandoned();
+            inside.suspend(Pause::Yield);
+        }
         inside => yield_thread(inside.as_mut()),
     }
 }
@@ -256,6 +291,7 @@ fn yield_thread(inside: Option<&mut Inside>) {
     let Some(inside) = inside.filter(|inside| !inside.machine().is_announced()) else {
         return thread::yield_now();
     };
+    inside.freeze_if_abandoned();
     let outlook = inside.machine().scheduler.outlook();
     if outlook.shared_work || outlook.local_work || outlook.next_timer.has_passed() {
         inside.wait_in_line(Line::Stopped);

@@ -12,6 +12,7 @@ use nix::errno::Errno;
 use nix::libc;
 use nix::sys::signal::Signal;
 
+use super::bubble::throttle_if_abandoned;
 use super::entered::Entered;
 use super::machine::Machine;
 use super::sidelines::Line;
@@ -74,7 +75,10 @@ extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, context: *mut
 }
 
 fn stop(machine: &'static Machine, registers: Registers) {
-    if !machine.lease.notice().is_vacant() || machine.is_announced() {
+    if machine.is_announced()
+        || throttle_if_abandoned(machine)
+        || !machine.lease.notice().is_vacant()
+    {
         return;
     }
     if machine.lease.is_marked() {

@@ -17,7 +17,7 @@ use super::entered::{Entered, enter, enter_switchable};
 use super::goroutine::{Goroutine, GoroutineRef, Options, RECORDS, Runnable, Started, WaitReason};
 use super::locals::Locals;
 use super::machine::Machine;
-use super::{Limit, Scheduler, Waiter, Wakers};
+use super::{Limit, Scheduler, Waiter, Wakers, bubble};
 use crate::stack::pool::Slot;
 use crate::switch::Suspender;
 
@@ -46,6 +46,7 @@ unsafe impl<T: Send> Sync for Task<T> {}
 pub(super) trait Guardian: Sized {
     /// Gets the goroutine's panic, and returns what its task is to get.
     fn intercept(&self, payload: Box<dyn Any + Send>) -> Box<dyn Any + Send> {
+        bubble::note_panic(payload.as_ref());
         payload
     }
 
@@ -86,6 +87,7 @@ pub(super) unsafe fn spawn_guarded<F: FnOnce() -> T + Send, T: Send, G: Guardian
         Some(processor) => processor.admit()?,
         None => Scheduler::get_or_start()?.admit()?,
     };
+    let options = entered.pass_on_membership(id, site, options);
     let goroutine = GoroutineRef::create(slot, id, site, options, run::<F, T, G>);
     // SAFETY: the goroutine is new, and nobody else knows of it.
     unsafe {
@@ -103,9 +105,10 @@ pub(super) unsafe fn spawn_guarded<F: FnOnce() -> T + Send, T: Send, G: Guardian
 pub(super) fn create_detached<F: FnOnce() + Send + 'static>(
     (id, slot): (u64, Slot),
     site: &'static Location<'static>,
+    options: Option<Box<Options>>,
     closure: F,
 ) -> Runnable {
-    let goroutine = GoroutineRef::create(slot, id, site, None, run::<F, (), ()>);
+    let goroutine = GoroutineRef::create(slot, id, site, options, run::<F, (), ()>);
     // Relaxed: queueing the goroutine publishes it.
     goroutine.join_state.store(DETACHED, Relaxed);
     // SAFETY: the goroutine is new, and nobody else knows of it.
@@ -185,6 +188,9 @@ fn count_finished() -> Entered {
 #[inline(always)]
 fn depart(guardian: impl Guardian, mut entered: Entered) {
     guardian.release(&mut entered);
+    if let Some(member) = entered.member() {
+        member.leave(&mut entered);
+    }
     mem::forget(entered);
 }
 
@@ -232,12 +238,15 @@ fn discard<T>(result: thread::Result<T>) {
     }
 }
 
+pub fn panic_message(payload: &(dyn Any + Send)) -> &str {
+    let message = payload.downcast_ref::<&str>().copied();
+    message.or(payload.downcast_ref::<String>().map(String::as_str)).unwrap_or("Box<dyn Any>")
+}
+
 /// Follows the panic hook's message, which knows only the thread.
 #[cold]
 fn report_panic(goroutine: &Goroutine, payload: &(dyn Any + Send)) {
-    let message = payload.downcast_ref::<&str>().copied();
-    let message = message.or(payload.downcast_ref::<String>().map(String::as_str));
-    let line = format!("goro: {goroutine} panicked: {}\n", message.unwrap_or("Box<dyn Any>"));
+    let line = format!("goro: {goroutine} panicked: {}\n", panic_message(payload));
     _ = io::stderr().write_all(line.as_bytes());
     if Scheduler::get().settings.abort_on_panic {
         process::abort();
@@ -269,6 +278,7 @@ impl<T> Task<T> {
             // SAFETY: it never went in.
             drop(unsafe { unbox_waker(tagged) });
         }
+        self.goroutine.member().inspect(|member| member.note_join(&enter()));
         let spent: thread::Result<T> = Err(Box::new("the goroutine's result has been awaited"));
         // SAFETY: the goroutine has finished, which leaves the payload to us.
         unsafe {
@@ -296,6 +306,7 @@ impl<T> Task<T> {
         self.drop_waker();
         let goroutine = ManuallyDrop::new(self).goroutine;
         let mut entered = enter_switchable();
+        goroutine.member().inspect(|member| member.note_join(&entered));
         let state = &goroutine.join_state;
         // Acquire, twice, and Release pair with the exchange in `finish`.
         if state.load(Acquire) != FINISHED {

@@ -24,6 +24,7 @@ pub struct Waiter<G> {
     /// Relaxed throughout: it only picks a winner. The wake-up orders what the winner wrote.
     claimed: AtomicBool,
     timed_out: Cell<bool>,
+    is_relay: bool,
 }
 
 impl<G: Copy> Waiter<G> {
@@ -35,6 +36,7 @@ impl<G: Copy> Waiter<G> {
             contested: Cell::new(false),
             claimed: AtomicBool::new(false),
             timed_out: Cell::new(false),
+            is_relay: false,
         }
     }
 
@@ -109,6 +111,21 @@ impl<G: Copy> Waiter<G> {
     }
 }
 
+/// A thread's waiter whose waking first calls `on_wake` with the relay's address. If that returns a
+/// goroutine, it is woken instead of the thread.
+#[repr(C)]
+pub struct Relay<G> {
+    pub waiter: Waiter<G>,
+    on_wake: unsafe fn(usize) -> Option<G>,
+}
+
+impl<G: Copy> Relay<G> {
+    /// Expose the provenance of the result's final address before anybody can claim it.
+    pub fn new(on_wake: unsafe fn(usize) -> Option<G>) -> Self {
+        Self { waiter: Waiter { is_relay: true, ..Waiter::new(None) }, on_wake }
+    }
+}
+
 /// The right and the duty to wake a waiter.
 #[must_use = "a claimed waiter sleeps until it is woken"]
 pub struct Claim<G> {
@@ -133,9 +150,18 @@ impl<G: Copy> Claim<G> {
     /// Wakes a thread, or returns the goroutine for the caller to queue.
     #[inline(always)]
     pub fn wake(self) -> Option<G> {
-        let waiter = self.waiter.as_ptr();
         // SAFETY: a claimed waiter stays until it is woken.
-        let goroutine = unsafe { (*waiter).goroutine };
+        unsafe { self.waiter.as_ref() }.goroutine.or_else(|| self.wake_thread())
+    }
+
+    #[cold]
+    fn wake_thread(self) -> Option<G> {
+        let waiter = self.waiter.as_ptr();
+        // SAFETY: a claimed waiter stays until it is woken, and a relay begins with its waiter.
+        let goroutine = unsafe {
+            let relay = ptr::with_exposed_provenance::<Relay<G>>(waiter.addr());
+            (*waiter).is_relay.then(|| ((*relay).on_wake)(waiter.addr())).flatten()
+        };
         if goroutine.is_none() {
             // SAFETY: as above, and only this token wakes it.
             unsafe { Parker::unpark_raw(&raw const (*waiter).parker) };

@@ -34,7 +34,9 @@ impl Wakers {
             None => Scheduler::get_or_start().and_then(Scheduler::admit),
         };
         let admitted = admitted.unwrap_or_else(|error| fatal!("no goroutine for a waker: {error}"));
-        entered.ready(task::create_detached(admitted, Location::caller(), move || drop(self)));
+        let site = Location::caller();
+        let options = entered.share_membership(admitted.0, site);
+        entered.ready(task::create_detached(admitted, site, options, move || drop(self)));
     }
 }
 

@@ -5,8 +5,7 @@ use std::time::Duration;
 use std::{fmt, ptr};
 
 use crate::base::spin::SpinLock;
-use crate::sched::{Limit, WaitQueue, WaitReason, Wakeup, enter_switchable};
-use crate::sys::clock::Time;
+use crate::sched::{Limit, WaitQueue, WaitReason, Wakeup, clock, enter_switchable};
 
 /// Holds goroutines and threads until a given number have arrived, round after round.
 ///
@@ -61,7 +60,7 @@ impl Barrier {
     #[track_caller]
     #[must_use = "the others may not have arrived"]
     pub fn wait_timeout(&self, timeout: Duration) -> Option<BarrierWaitResult> {
-        self.wait_within(Time::after(timeout).into())
+        self.wait_within(clock::after(timeout).into())
     }
 
     #[inline(always)]

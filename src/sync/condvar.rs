@@ -10,8 +10,7 @@ use super::MutexGuard;
 use super::lock_word::Unlock;
 use crate::base::spin::SpinLock;
 use crate::sched::sampling::contention::Release;
-use crate::sched::{Limit, WaitQueue, WaitReason, Wakeup, enter, enter_switchable};
-use crate::sys::clock::Time;
+use crate::sched::{Limit, WaitQueue, WaitReason, Wakeup, clock, enter, enter_switchable};
 
 /// Lets goroutines and threads wait, with a [`Mutex`](super::Mutex) unlocked, until notified.
 ///
@@ -97,7 +96,7 @@ impl Condvar {
         guard: &mut MutexGuard<'_, T>,
         timeout: Duration,
     ) -> WaitTimeoutResult {
-        self.wait_within(guard, Time::after(timeout).into())
+        self.wait_within(guard, clock::after(timeout).into())
     }
 
     /// As [`wait_for`](Self::wait_for), with a deadline.
@@ -107,7 +106,7 @@ impl Condvar {
         guard: &mut MutexGuard<'_, T>,
         deadline: Instant,
     ) -> WaitTimeoutResult {
-        self.wait_within(guard, Time::from(deadline).into())
+        self.wait_within(guard, clock::at(deadline).into())
     }
 
     /// Waits for as long as `condition` holds, checking it first and after each notification.
@@ -132,7 +131,7 @@ impl Condvar {
     where
         F: FnMut(&mut T) -> bool,
     {
-        self.wait_while_within(guard, condition, Time::after(timeout).into())
+        self.wait_while_within(guard, condition, clock::after(timeout).into())
     }
 
     /// As [`wait_while_for`](Self::wait_while_for), with a deadline.
@@ -146,7 +145,7 @@ impl Condvar {
     where
         F: FnMut(&mut T) -> bool,
     {
-        self.wait_while_within(guard, condition, Time::from(deadline).into())
+        self.wait_while_within(guard, condition, clock::at(deadline).into())
     }
 
     #[inline(always)]
@@ -159,7 +158,7 @@ impl Condvar {
     ) -> WaitTimeoutResult {
         while condition(guard) {
             // Notifications may keep coming ahead of the timer.
-            if self.wait_within(guard, limit).timed_out() || limit.deadline.has_passed() {
+            if self.wait_within(guard, limit).timed_out() || clock::has_passed(limit.deadline) {
                 return WaitTimeoutResult(condition(guard));
             }
         }

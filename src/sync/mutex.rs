@@ -7,8 +7,7 @@ use lock_api::{GuardSend, RawMutexFair, RawMutexTimed};
 
 use super::lock_word::{LockWord, Unlock};
 use crate::sched::sampling::contention::{Contender, Release};
-use crate::sched::{Limit, WaitReason};
-use crate::sys::clock::Time;
+use crate::sched::{Limit, WaitReason, clock};
 
 /// Gives one goroutine or thread at a time access to a value.
 ///
@@ -119,13 +118,13 @@ unsafe impl RawMutexTimed for RawMutex {
     #[inline]
     #[track_caller]
     fn try_lock_for(&self, timeout: Duration) -> bool {
-        self.0.try_lock() || self.lock_within(Time::after(timeout).into())
+        self.0.try_lock() || self.lock_within(clock::after(timeout).into())
     }
 
     #[inline]
     #[track_caller]
     fn try_lock_until(&self, deadline: Instant) -> bool {
-        self.0.try_lock() || self.lock_within(Time::from(deadline).into())
+        self.0.try_lock() || self.lock_within(clock::at(deadline).into())
     }
 }
 

@@ -19,8 +19,7 @@ use lock_api::{
 use super::lock_word::LockWord;
 use super::permits::{MAX_PERMITS, Permits};
 use crate::sched::sampling::contention::Contender;
-use crate::sched::{End, Limit, WaitReason};
-use crate::sys::clock::Time;
+use crate::sched::{End, Limit, WaitReason, clock};
 
 const READ: usize = 1;
 const WRITE: usize = MAX_PERMITS;
@@ -211,22 +210,22 @@ unsafe impl RawRwLockTimed for RawRwLock {
 
     #[track_caller]
     fn try_lock_shared_for(&self, timeout: Duration) -> bool {
-        self.permits.try_take(READ) || self.lock_shared_within(Time::after(timeout).into())
+        self.permits.try_take(READ) || self.lock_shared_within(clock::after(timeout).into())
     }
 
     #[track_caller]
     fn try_lock_shared_until(&self, deadline: Instant) -> bool {
-        self.permits.try_take(READ) || self.lock_shared_within(Time::from(deadline).into())
+        self.permits.try_take(READ) || self.lock_shared_within(clock::at(deadline).into())
     }
 
     #[track_caller]
     fn try_lock_exclusive_for(&self, timeout: Duration) -> bool {
-        self.permits.try_take(WRITE) || self.pass_turnstile(WRITE, Time::after(timeout).into())
+        self.permits.try_take(WRITE) || self.pass_turnstile(WRITE, clock::after(timeout).into())
     }
 
     #[track_caller]
     fn try_lock_exclusive_until(&self, deadline: Instant) -> bool {
-        self.permits.try_take(WRITE) || self.pass_turnstile(WRITE, Time::from(deadline).into())
+        self.permits.try_take(WRITE) || self.pass_turnstile(WRITE, clock::at(deadline).into())
     }
 }
 
@@ -247,12 +246,12 @@ unsafe impl RawRwLockRecursive for RawRwLock {
 unsafe impl RawRwLockRecursiveTimed for RawRwLock {
     #[track_caller]
     fn try_lock_shared_recursive_for(&self, timeout: Duration) -> bool {
-        self.lock_recursive_within(Time::after(timeout).into())
+        self.lock_recursive_within(clock::after(timeout).into())
     }
 
     #[track_caller]
     fn try_lock_shared_recursive_until(&self, deadline: Instant) -> bool {
-        self.lock_recursive_within(Time::from(deadline).into())
+        self.lock_recursive_within(clock::at(deadline).into())
     }
 }
 
@@ -310,22 +309,22 @@ unsafe impl RawRwLockUpgradeDowngrade for RawRwLock {
 unsafe impl RawRwLockUpgradeTimed for RawRwLock {
     #[track_caller]
     fn try_lock_upgradable_for(&self, timeout: Duration) -> bool {
-        self.lock_upgradable_within(Time::after(timeout).into())
+        self.lock_upgradable_within(clock::after(timeout).into())
     }
 
     #[track_caller]
     fn try_lock_upgradable_until(&self, deadline: Instant) -> bool {
-        self.lock_upgradable_within(Time::from(deadline).into())
+        self.lock_upgradable_within(clock::at(deadline).into())
     }
 
     #[track_caller]
     unsafe fn try_upgrade_for(&self, timeout: Duration) -> bool {
-        self.upgrade_within(Time::after(timeout).into())
+        self.upgrade_within(clock::after(timeout).into())
     }
 
     #[track_caller]
     unsafe fn try_upgrade_until(&self, deadline: Instant) -> bool {
-        self.upgrade_within(Time::from(deadline).into())
+        self.upgrade_within(clock::at(deadline).into())
     }
 }
 

@@ -6,8 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::permits::{MAX_PERMITS, Permits};
-use crate::sched::{End, Limit, WaitReason};
-use crate::sys::clock::Time;
+use crate::sched::{End, Limit, WaitReason, clock};
 
 /// A fixed number of permits, which callers borrow one or several at a time.
 ///
@@ -112,7 +111,7 @@ impl Semaphore {
         timeout: Duration,
     ) -> Option<SemaphorePermit<'_>> {
         match self.try_acquire_many(count) {
-            None => self.acquire_within(count, Time::after(timeout).into()),
+            None => self.acquire_within(count, clock::after(timeout).into()),
             permit => permit,
         }
     }

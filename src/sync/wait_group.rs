@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use crate::base::spin::SpinLock;
 use crate::goroutine::{JoinHandle, spawn};
-use crate::sched::{WaitQueue, WaitReason, Wakeup, enter, enter_switchable};
+use crate::sched::{WaitQueue, WaitReason, Wakeup, clock, enter, enter_switchable};
 use crate::sys::clock::Time;
 
 /// The state is the count times `ONE`, plus this bit, which changes only under the lock.
@@ -113,7 +113,7 @@ impl WaitGroup {
     #[track_caller]
     #[must_use = "the work may not have finished"]
     pub fn wait_timeout(&self, timeout: Duration) -> bool {
-        self.wait_until(Time::after(timeout))
+        self.wait_until(clock::after(timeout))
     }
 
     #[track_caller]

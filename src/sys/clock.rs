@@ -3,12 +3,14 @@
 use std::ops::{Add, Sub};
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use crossbeam_utils::CachePadded;
 use nix::time::ClockId;
 
 /// Nanoseconds on the monotonic clock. Arithmetic saturates, so a huge timeout means "never".
+///
+/// The functions here read the real clock. Users' deadlines go through `sched::clock` instead.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Time(pub u64);
 
@@ -31,13 +33,6 @@ impl Time {
     #[inline]
     pub fn has_passed(self) -> bool {
         self != Self::NEVER && self <= Self::now()
-    }
-}
-
-impl From<Instant> for Time {
-    fn from(instant: Instant) -> Self {
-        // Our clock is read second, so the result is never early.
-        Self::after(instant.saturating_duration_since(Instant::now()))
     }
 }
 

@@ -4,8 +4,7 @@ use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::time::Duration;
 
-use crate::sched::Appointment;
-use crate::sys::clock::Time;
+use crate::sched::{Appointment, clock};
 
 /// Runs `closure` in a goroutine of its own once `delay` has passed. Until then there is only a
 /// timer. As with [`go!`](crate::go), dropping the handle does not stop it.
@@ -27,7 +26,7 @@ use crate::sys::clock::Time;
 /// ```
 #[track_caller]
 pub fn after_func(delay: Duration, closure: impl FnOnce() + Send + 'static) -> AfterFunc {
-    AfterFunc(Appointment::new(Time::after(delay), closure))
+    AfterFunc(Appointment::new(clock::after(delay), closure))
 }
 
 /// Stops or postpones a closure that was given to [`after_func`].
@@ -43,7 +42,7 @@ impl AfterFunc {
     /// Makes the closure run `delay` from now and returns `true`, unless it has been started or
     /// stopped already.
     pub fn reset(&mut self, delay: Duration) -> bool {
-        self.0.move_to(Time::after(delay))
+        self.0.move_to(clock::after(delay))
     }
 }
 

@@ -26,13 +26,12 @@ pub use after_func::{AfterFunc, after_func};
 pub use timer::{Ticker, Timer};
 
 pub use crate::goroutine::sleep;
-use crate::sched;
-use crate::sys::clock::Time;
+use crate::sched::{self, clock};
 
 /// The time on the clock that goro's timers follow.
 #[inline]
 pub fn now() -> Instant {
-    Instant::now()
+    clock::instant()
 }
 
 /// Parks the calling goroutine until `deadline`. On a plain thread, it sleeps the thread.
@@ -48,5 +47,5 @@ pub fn now() -> Instant {
 #[inline]
 #[track_caller]
 pub fn sleep_until(deadline: Instant) {
-    sched::sleep_until(Time::from(deadline).into());
+    sched::sleep_until(clock::at(deadline).into());
 }

@@ -5,6 +5,7 @@ mod process;
 #[path = "../support/mod.rs"]
 mod support;
 
+mod clock;
 mod deadlocks;
 mod dumps;
 mod loads;

@@ -12,6 +12,7 @@ use crate::chan::{
     ReadyTimeoutError, Receiver, RecvError, SelectTimeoutError, SendError, Sender, TryReadyError,
     TrySelectError,
 };
+use crate::sched::clock;
 use crate::sys::clock::Time;
 
 /// Waits for one of a list of channel operations, where [`select!`](crate::select) needs to know them
@@ -162,7 +163,7 @@ impl<'a> Select<'a> {
         &mut self,
         timeout: Duration,
     ) -> Result<SelectedOperation<'a>, SelectTimeoutError> {
-        self.select_until(Some(Time::after(timeout))).ok_or(SelectTimeoutError)
+        self.select_until(Some(clock::after(timeout))).ok_or(SelectTimeoutError)
     }
 
     /// As [`select`](Self::select), waiting at most until `deadline`.
@@ -175,7 +176,7 @@ impl<'a> Select<'a> {
         &mut self,
         deadline: Instant,
     ) -> Result<SelectedOperation<'a>, SelectTimeoutError> {
-        self.select_until(Some(deadline.into())).ok_or(SelectTimeoutError)
+        self.select_until(Some(clock::at(deadline))).ok_or(SelectTimeoutError)
     }
 
     /// Waits until an operation is ready, and returns its index. Nothing is set aside for the caller,
@@ -215,7 +216,7 @@ impl<'a> Select<'a> {
     /// Fails if the time runs out.
     #[track_caller]
     pub fn ready_timeout(&mut self, timeout: Duration) -> Result<usize, ReadyTimeoutError> {
-        self.ready_until(Some(Time::after(timeout))).ok_or(ReadyTimeoutError)
+        self.ready_until(Some(clock::after(timeout))).ok_or(ReadyTimeoutError)
     }
 
     /// As [`ready`](Self::ready), waiting at most until `deadline`.
@@ -225,7 +226,7 @@ impl<'a> Select<'a> {
     /// Fails if the time runs out.
     #[track_caller]
     pub fn ready_deadline(&mut self, deadline: Instant) -> Result<usize, ReadyTimeoutError> {
-        self.ready_until(Some(deadline.into())).ok_or(ReadyTimeoutError)
+        self.ready_until(Some(clock::at(deadline))).ok_or(ReadyTimeoutError)
     }
 
     #[track_caller]

@@ -198,6 +198,7 @@ pub mod support {
     pub use super::super::choose::Order;
     use super::super::choose::choose;
     use crate::chan::{Receiver, Sender};
+    use crate::sched::clock;
     use crate::sys::clock::Time;
 
     pub enum Wait {
@@ -237,7 +238,7 @@ pub mod support {
     pub fn select(arms: &mut [AnyArm<'_>], order: Order, wait: Wait) {
         let deadline = match wait {
             Wait::None => None,
-            Wait::For(timeout) => Some(Time::after(timeout)),
+            Wait::For(timeout) => Some(clock::after(timeout)),
             Wait::Endless => Some(Time::NEVER),
         };
         choose(arms, order, Goal::Completion, deadline);

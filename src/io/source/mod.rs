@@ -13,9 +13,9 @@ use nix::errno::Errno;
 
 use super::Bounds;
 use crate::poll::{self, Direction};
+use crate::sched::bubble::Listing;
 use crate::sched::netpoll::Watch;
-use crate::sched::{self, Limit};
-use crate::sys::clock::Time;
+use crate::sched::{self, Limit, clock};
 use crate::sys::descriptor;
 
 /// No count of edges is this high.
@@ -25,6 +25,8 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(20);
 
 /// The atomics are settings and hints, and so Relaxed.
 pub struct Source<T: AsFd> {
+    /// Before `inner`, which it must not outlast.
+    _listing: Option<Box<Listing>>,
     /// Before `inner`, so that no poll is left when the descriptor closes.
     watch: Watched,
     inner: T,
@@ -48,6 +50,7 @@ impl<T: AsFd> Source<T> {
     pub fn new(inner: T, holds_address: bool) -> Self {
         descriptor::prepare_to_disable();
         Self {
+            _listing: Listing::new(inner.as_fd()),
             watch: Watched { watch: Watch::new(), holds_address },
             inner,
             timeouts: Default::default(),
@@ -183,7 +186,10 @@ impl<T: AsFd> Source<T> {
                 return result;
             }
             let limit = bounds.limit();
-            sched::sleep_until(Limit { deadline: limit.deadline.min(Time::after(pause)), ..limit });
+            sched::sleep_until(Limit {
+                deadline: limit.deadline.min(clock::after(pause)),
+                ..limit
+            });
             bounds.check_context()?;
             pause = LONGEST_PAUSE.min(pause * 2);
         }

@@ -47,7 +47,7 @@ impl Sleeper {
 fn goroutine_for(waker: Waker) -> Runnable {
     let admitted = Scheduler::get().admit();
     let admitted = admitted.unwrap_or_else(|error| fatal!("no goroutine for a waker: {error}"));
-    task::create_detached(admitted, Location::caller(), move || waker.wake())
+    task::create_detached(admitted, Location::caller(), None, move || waker.wake())
 }
 
 /// Adapts `queue` to take sleepers.

@@ -26,7 +26,7 @@ use crate::base::spin::{SpinGuard, SpinLock};
 use crate::poll::{self, BATCH, Direction, Event, Ring};
 use crate::sched::entered::Entered;
 use crate::sched::{
-    Limit, Place, Scheduler, WaitQueue, WaitReason, Waiter, enter, enter_switchable,
+    Limit, Place, Scheduler, WaitQueue, WaitReason, Waiter, bubble, enter, enter_switchable,
 };
 use crate::sys::backoff::Backoff;
 use crate::sys::bell::Bell;
@@ -123,6 +123,7 @@ impl Watch {
         limit: Limit<'_>,
     ) -> io::Result<()> {
         let netpoll = for_caller();
+        let _in_test = bubble::awaiting(fd, direction);
         let mut entered = enter_switchable();
         let mut state = self.0.state.lock();
         if self.is_closed() || self.edges(direction) != seen {
@@ -149,8 +150,9 @@ impl Watch {
         waker: &Waker,
     ) -> Poll<io::Result<()>> {
         let (netpoll, is_goroutine) = (Netpoll::get_or_start()?, for_caller().is_some());
-        // First, so that it is dropped last, outside the runtime.
-        let mut callback = Some(Callback::from(waker));
+        // First, so that they are dropped last, outside the runtime.
+        let in_test = bubble::awaiting_with(fd, direction, waker);
+        let mut callback = Some(Callback::from(in_test.as_ref().unwrap_or(waker)));
         let mut entered = enter();
         let mut state = self.0.state.lock();
         if self.is_closed() || self.edges(direction) != seen {

@@ -163,3 +163,9 @@ pub mod sampling {
         }
     }
 }
+
+pub mod clock {
+    pub fn has_passed(deadline: super::Time) -> bool {
+        deadline.has_passed()
+    }
+}

@@ -1,0 +1,39 @@
+//! The caller's clock: the real one, or the virtual one of its [`Bubble`](super::bubble::Bubble).
+//!
+//! Every deadline that a user asks for is made and read here. [`Time`]'s own functions are always
+//! real, and are for the runtime's private business.
+
+use std::time::{Duration, Instant};
+
+use super::bubble::{self, Bubble};
+use crate::sys::clock::Time;
+
+#[inline]
+pub fn now() -> Time {
+    bubble::with_current(|bubble| bubble.now()).unwrap_or_else(Time::now)
+}
+
+/// The same, as users see it.
+#[inline]
+pub fn instant() -> Instant {
+    bubble::with_current(|bubble| bubble.instant()).unwrap_or_else(Instant::now)
+}
+
+#[inline]
+pub fn after(duration: Duration) -> Time {
+    now() + duration
+}
+
+/// Never earlier than `instant`.
+#[inline]
+pub fn at(instant: Instant) -> Time {
+    let in_bubble = bubble::with_current(|bubble| Bubble::time_of(bubble, instant));
+    // The runtime's clock is read second.
+    in_bubble.unwrap_or_else(|| Time::after(instant.saturating_duration_since(Instant::now())))
+}
+
+/// Reads no clock for [`Time::NEVER`].
+#[inline]
+pub fn has_passed(deadline: Time) -> bool {
+    deadline != Time::NEVER && deadline <= now()
+}
