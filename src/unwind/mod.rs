@@ -77,7 +77,8 @@ impl Walker {
                 return Walk { depth, reached_root };
             }
             addresses[depth] = address;
-            depth += 1;
+            // Which leaves out a caller that is not known.
+            depth += usize::from(address != 0);
             match self.caller_of(frame, &mut state, read) {
                 Some(caller) => frame = caller,
                 None => return Walk { depth, reached_root: false },

@@ -109,5 +109,5 @@ impl Registers {
     }
 }
 
-/// Stands for a return address that was only in a register. A walk reports it as 0.
+/// Stands for a return address that was only in a register.
 const UNKNOWN_CALLER: usize = 1;

@@ -86,16 +86,20 @@ fn a_suspended_fiber_is_walked_from_outside() {
 }
 
 #[test]
-fn a_signal_handler_walks_what_it_interrupted() {
+fn a_signal_handler_walks_what_it_interrupted_even_from_two_registers() {
+    type Trail = (Option<Walk>, [usize; 64]);
     thread_local! {
-        static STATE: RefCell<(Walker, [usize; 64], Option<Walk>)> =
-            RefCell::new((Walker::new(), [0; 64], None));
+        static STATE: RefCell<(Walker, [Trail; 2])> = RefCell::new((Walker::new(), [(None, [0; 64]); 2]));
     }
     extern "C" fn handle(_: c_int, _: *mut siginfo_t, context: *mut c_void) {
         // SAFETY: it is the handler's argument.
         let registers = unsafe { Registers::interrupted(context) };
-        STATE.with_borrow_mut(|(walker, addresses, walk)| {
-            *walk = Some(walker.walk(registers, &mut own_memory(), addresses));
+        STATE.with_borrow_mut(|(walker, [whole, blocked])| {
+            whole.0 = Some(walker.walk(registers, &mut own_memory(), &mut whole.1));
+            // The thread has just made a system call, so this is what `/proc` would tell of it.
+            let [counter, stack, _] = registers.words();
+            blocked.0 =
+                Some(walker.walk_blocked(counter, stack, &mut own_memory(), &mut blocked.1));
         });
     }
     STATE.with(|_| ());
@@ -107,7 +111,11 @@ fn a_signal_handler_walks_what_it_interrupted() {
     unsafe { signal::sigaction(Signal::SIGVTALRM, &action) }.unwrap();
     with_stacks(|stacks| {
         on_fiber(stacks, &mut |_| signal::raise(Signal::SIGVTALRM).unwrap(), |_| ());
-        STATE.with_borrow_mut(|(_, addresses, walk)| assert_whole(walk.take().unwrap(), addresses));
+        STATE.with_borrow_mut(|(_, trails)| {
+            trails
+                .iter_mut()
+                .for_each(|(walk, addresses)| assert_whole(walk.take().unwrap(), addresses));
+        });
     });
 }
 
