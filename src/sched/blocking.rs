@@ -75,6 +75,7 @@ impl Announcement {
         // the system calls that follow from it take delivery, so the call meets no signal of ours.
         let mut entered = enter_switchable();
         let inside = entered.0.as_mut().filter(|inside| !inside.machine().is_announced())?;
+        inside.freeze_if_abandoned();
         inside.evade_tied();
         let machine = inside.machine();
         machine.announce();

@@ -5,7 +5,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::bubble::{self, Bubble};
+use super::bubble;
 use crate::sys::clock::Time;
 
 #[inline]
@@ -27,7 +27,7 @@ pub fn after(duration: Duration) -> Time {
 /// Never earlier than `instant`.
 #[inline]
 pub fn at(instant: Instant) -> Time {
-    let in_bubble = bubble::with_current(|bubble| Bubble::time_of(bubble, instant));
+    let in_bubble = bubble::with_current(|bubble| bubble.time_of(instant));
     // The runtime's clock is read second.
     in_bubble.unwrap_or_else(|| Time::after(instant.saturating_duration_since(Instant::now())))
 }

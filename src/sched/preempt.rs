@@ -75,8 +75,8 @@ extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, context: *mut
 }
 
 fn stop(machine: &'static Machine, registers: Registers) {
-    if machine.is_announced()
-        || throttle_if_abandoned(machine)
+    if throttle_if_abandoned(machine)
+        || machine.is_announced()
         || !machine.lease.notice().is_vacant()
     {
         return;

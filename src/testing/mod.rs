@@ -53,7 +53,7 @@ where
     Test::new().run(closure)
 }
 
-/// A [`test`] with other settings.
+/// A [`test()`] with other settings.
 ///
 /// ```
 /// use std::time::Duration;
@@ -74,7 +74,7 @@ impl Default for Test {
 }
 
 impl Test {
-    /// The settings of [`test`].
+    /// The settings of [`test()`].
     pub fn new() -> Self {
         Self::default()
     }
@@ -87,7 +87,7 @@ impl Test {
         self
     }
 
-    /// Runs `closure` as [`test`] does.
+    /// Runs `closure` as [`test()`] does.
     #[track_caller]
     pub fn run<F, T>(self, closure: F) -> T
     where

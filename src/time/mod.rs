@@ -28,7 +28,8 @@ pub use timer::{Ticker, Timer};
 pub use crate::goroutine::sleep;
 use crate::sched::{self, clock};
 
-/// The time on the clock that goro's timers follow.
+/// The time on the clock that goro's timers follow: the real one, or in a [`test`](crate::test) its
+/// virtual one.
 #[inline]
 pub fn now() -> Instant {
     clock::instant()

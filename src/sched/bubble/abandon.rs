@@ -1,7 +1,7 @@
 //! Halting the members of a test that has failed, so that the other tests get the CPUs.
 //!
-//! Nothing can make a goroutine unwind. So one that would wait, give way or spawn is *frozen*: it
-//! parks for good, with all that it owns. One that only computes may hold any lock, the allocator's
+//! Nothing can make a goroutine unwind. So one that would wait, give way, block or spawn is *frozen*:
+//! it parks for good, with all that it owns. One that only computes may hold any lock, the allocator's
 //! too, and cannot be stopped for good. It is *throttled*: each time that its CPU alarm rings, its
 //! thread naps without a processor.
 

@@ -134,8 +134,20 @@ fn the_closures_result_and_panic_pass_through() {
     child.run(&[]).assert_passed().assert_stderr_has("the closure panicked at tests/diag/clock");
 }
 
+// These two share the harness's own process, as users' tests do.
+#[test]
+#[should_panic(expected = "leaked 1 goroutine")]
+fn a_leak_is_a_panic_of_the_test() {
+    patient().run(|| _ = go!(wait_for_ever));
+}
+
+#[test]
+fn a_test_may_return_a_result() -> Result<(), chan::RecvError> {
+    patient().run(|| chan::after(HOUR).recv().map(drop))
+}
+
 /// Each of these would go on for ever, and counts its rounds.
-const RUNAWAYS: [fn(&'static AtomicU64); 6] = [
+const RUNAWAYS: [fn(&'static AtomicU64); 7] = [
     |rounds| repeat(rounds, goro::yield_now),
     |rounds| {
         let _lock = goro::lock_os_thread();
@@ -151,6 +163,7 @@ const RUNAWAYS: [fn(&'static AtomicU64); 6] = [
         repeat(rounds, || _ = (sender.send(()), receiver.recv()));
     },
     |rounds| repeat(rounds, || _ = chan::never::<()>().recv_timeout(Duration::ZERO)),
+    |rounds| repeat(rounds, || goro::blocking(|| ())),
     respawn,
 ];
 
@@ -195,11 +208,12 @@ fn a_spinner_fails_its_test_and_is_throttled() {
         let line = line!();
         let message = failure_of(goro::Test::new().patience(Duration::from_millis(5)), || {
             go!(|| repeat(&AtomicU64::new(0), spin_loop));
+            go!(|| goro::blocking(|| repeat(&AtomicU64::new(0), spin_loop)));
             goro::sleep(HOUR);
         });
         assert_has(&message, &["cannot jump", &site(line + 2)]);
         let cpu_time = || Duration::from(ClockId::CLOCK_PROCESS_CPUTIME_ID.now().unwrap());
-        await_calm(Duration::from_millis(400), 25, || cpu_time().as_millis() as u64);
+        await_calm(Duration::from_millis(400), 40, || cpu_time().as_millis() as u64);
         patient().run(|| assert_takes(HOUR, || goro::sleep(HOUR)));
     });
 }
