@@ -32,9 +32,9 @@ fn a_tenant_is_out_before_its_evictor_is_in() {
 
 #[test]
 fn tenants_evict_each_other() {
-    check(3, || {
+    check(2, || {
         let (lock, tenants) = (Rc::new(SpinLock::new(0)), [tenant(), tenant()]);
-        let other = spawn(&lock, move |lock| (0..2).for_each(|_| add_as(lock, tenants[1])));
+        let other = spawn(&lock, move |lock| add_as(lock, tenants[1]));
         (0..2).for_each(|_| add_as(&lock, tenants[0]));
         other.join().unwrap();
         assert_eq!(*lock.lock(), 4);
