@@ -1,35 +1,51 @@
 //! A million goroutines, all alive at once, pass a message down a chain.
 //!
-//!     cargo run --release --example million [COUNT]
+//!     cargo run --release --example million -- [COUNT] [--pack]
 //!
-//! Each takes about 5 KB, so a million need 5 GB.
+//! Each takes about 5 KB, so a million need 5 GB. With `--pack`, which is implied above two million,
+//! waiting goroutines are packed into about 1.2 KB each, and ten million need 13 GB.
 
+use std::ffi::OsString;
 use std::io::{self, IsTerminal};
 use std::num::NonZeroUsize;
-use std::process::ExitCode;
+use std::process::{self, ExitCode};
 use std::time::{Duration, Instant};
 use std::{env, fs};
 
 use goro::chan::{self, Receiver, Sender};
+use goro::runtime::{self, Config};
 use goro::sync::WaitGroup;
 
 /// How many goroutines make one step of progress.
 const BATCH: usize = 10_000;
+const MOST_UNPACKED: usize = 2_000_000;
+/// With less memory than this left, it gives up before the system does.
+const RESERVE: usize = 256 << 20;
 
 /// The message. Each goroutine signs it with an address on its own stack.
 type Signatures = Vec<usize>;
 
 fn main() -> ExitCode {
-    match parse_count(&env::args_os().skip(1).collect::<Vec<_>>()) {
-        Ok(count) => {
+    match parse(env::args_os().skip(1).collect()) {
+        Ok((count, packs)) => {
+            if packs {
+                // SAFETY: no goroutine here lends its stack. Their signatures are only numbers.
+                let config = unsafe { Config::new().pack_when_idle() };
+                config.install().unwrap_or_else(|error| give_up(&error.to_string()));
+            }
             goro::run(|| demonstrate(count));
             ExitCode::SUCCESS
         }
         Err(problem) => {
-            eprintln!("million: {problem}\nusage: million [COUNT]");
+            eprintln!("million: {problem}\nusage: million [COUNT] [--pack]");
             ExitCode::from(2)
         }
     }
+}
+
+fn give_up(reason: &str) -> ! {
+    eprintln!("million: {reason}");
+    process::exit(1)
 }
 
 fn demonstrate(count: usize) {
@@ -39,7 +55,7 @@ fn demonstrate(count: usize) {
     let time_to_start = began.elapsed();
 
     // All have run, and none can get past its `recv` before the message is sent. Add one for us.
-    assert_eq!(goro::runtime::num_goroutines(), count + 1, "all should be alive");
+    assert_eq!(runtime::num_goroutines(), count + 1, "all should be alive");
     let memory = memory_in_use().saturating_sub(memory_before);
 
     let began = Instant::now();
@@ -79,6 +95,9 @@ fn start_chain(count: usize) -> (Sender<Signatures>, Receiver<Signatures>) {
         if ends_batch(position, count) {
             started.wait();
             show_progress("starting", position, count);
+            if bytes_in("/proc/meminfo", &["MemAvailable:"]) < RESERVE {
+                give_up(&format!("memory is running out after {position} goroutines"));
+            }
         }
     }
     (first, last)
@@ -105,19 +124,27 @@ fn print_time(phase: &str, time: Duration, count: usize) {
 
 /// Resident memory and page tables, in bytes.
 fn memory_in_use() -> usize {
-    let status = fs::read_to_string("/proc/self/status").expect("/proc should be mounted");
-    let kib = |line: &str| {
-        let value = line.strip_prefix("VmRSS:").or(line.strip_prefix("VmPTE:"))?;
-        value.trim_end_matches("kB").trim().parse::<usize>().ok()
-    };
-    status.lines().filter_map(kib).sum::<usize>() * 1024
+    bytes_in("/proc/self/status", &["VmRSS:", "VmPTE:"])
 }
 
-fn parse_count(arguments: &[std::ffi::OsString]) -> Result<usize, String> {
-    match arguments {
-        [] => Ok(1_000_000),
+/// The sum of these fields of a file that gives them in KiB.
+fn bytes_in(path: &str, fields: &[&str]) -> usize {
+    let text = fs::read_to_string(path).expect("/proc should be mounted");
+    let kib = |line: &str| {
+        let value = fields.iter().find_map(|field| line.strip_prefix(field))?;
+        value.trim_end_matches("kB").trim().parse::<usize>().ok()
+    };
+    text.lines().filter_map(kib).sum::<usize>() * 1024
+}
+
+/// Returns the count, and whether to pack.
+fn parse(arguments: Vec<OsString>) -> Result<(usize, bool), String> {
+    let (flags, rest): (Vec<_>, Vec<_>) = arguments.into_iter().partition(|it| it == "--pack");
+    let count = match &rest[..] {
+        [] => 1_000_000,
         [text] => (text.to_string_lossy().parse().map(NonZeroUsize::get))
-            .map_err(|_| format!("COUNT is {text:?}, but must be a whole number above 0")),
-        _ => Err("too many arguments".to_owned()),
-    }
+            .map_err(|_| format!("COUNT is {text:?}, but must be a whole number above 0"))?,
+        _ => return Err("too many arguments".to_owned()),
+    };
+    Ok((count, !flags.is_empty() || count > MOST_UNPACKED))
 }

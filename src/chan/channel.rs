@@ -103,9 +103,8 @@ impl<T> Channel<T> {
         state.announce_sender(&mut call.entered);
         // Only a future's slot has more than the message to drop.
         let mut offer = ManuallyDrop::new(Slot::new(Some(message)));
-        let slot = (&raw mut offer).cast();
         let wakeup =
-            call.entered.wait_in(state, |state| &mut state.senders, slot, WaitReason::Send, limit);
+            call.wait_in(state, |state| &mut state.senders, &mut offer, WaitReason::Send, limit);
         match (offer.message.take(), wakeup) {
             (None, _) => Ok(()),
             (Some(message), Wakeup::TimedOut) => Err(SendTimeoutError::Timeout(message)),
@@ -159,8 +158,7 @@ impl<T> Channel<T> {
     ) -> Option<Result<T, RecvTimeoutError>> {
         // As in `send`.
         let mut delivery = ManuallyDrop::new(Slot::new(None));
-        let slot = (&raw mut delivery).cast();
-        let wakeup = call.entered.wait_in(state, queue, slot, WaitReason::Receive, limit);
+        let wakeup = call.wait_in(state, queue, &mut delivery, WaitReason::Receive, limit);
         match (delivery.message.take(), &delivery.verdict, wakeup) {
             (Some(message), ..) => Some(Ok(message)),
             (None, Verdict::Retry, _) => None,

@@ -5,7 +5,7 @@ use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use crate::sched::{Chime, Limit};
+use crate::sched::{Chime, Limit, StackLoan};
 
 /// Runs a future to its end. Between polls only the calling goroutine is parked, until the future's
 /// waker is woken. On a plain thread it blocks the thread.
@@ -34,6 +34,8 @@ pub(crate) fn block_on_within<F: IntoFuture, E>(
     limit: Limit<'_>,
     check: impl Fn() -> Result<(), E>,
 ) -> Result<F::Output, E> {
+    // A pinned future may link itself into lists that others change.
+    let _loan = StackLoan::new();
     let mut future = pin!(future.into_future());
     let chime = Arc::<Chime>::default();
     let waker = chime.waker();

@@ -22,6 +22,7 @@ use crate::stack::SizeClass;
 pub struct Builder {
     name: Option<Arc<str>>,
     stack_size: Option<usize>,
+    pack_when_idle: bool,
 }
 
 impl Builder {
@@ -40,6 +41,35 @@ impl Builder {
     /// at least 32 KiB. Only the pages in use take memory.
     pub fn stack_size(mut self, bytes: usize) -> Self {
         self.stack_size = Some(bytes);
+        self
+    }
+
+    /// Lets the runtime *pack* the goroutine while it waits: its frames move to a small copy, and its
+    /// pages go back to the kernel until it is woken. It then takes about 1 KB instead of 5.
+    ///
+    /// That happens after two idle seconds, or sooner while stacks take much memory, and makes the
+    /// next wake-up take a few microseconds. Before Linux 6.13 the stack is only shrunk.
+    ///
+    /// # Safety
+    ///
+    /// While the goroutine waits in a goro call, nobody else may use its stack, except through
+    /// [`scope`](crate::scope), [`ErrGroup`](crate::sync::ErrGroup), [`run`](crate::run) or
+    /// [`block_on`](crate::block_on). So it must not wait inside [`std::thread::scope`] or another
+    /// library's scope, or while it has pinned a future on its stack that it polls by hand.
+    ///
+    /// Whoever touches a packed stack stops the process, with a message that names the goroutine.
+    ///
+    /// ```
+    /// let (sender, receiver) = goro::chan::bounded(0);
+    /// // SAFETY: the closure lends nothing.
+    /// let builder = unsafe { goro::Builder::new().pack_when_idle() };
+    /// let doubler = builder.spawn(move || receiver.recv().unwrap() * 2)?;
+    /// sender.send(21).unwrap();
+    /// assert_eq!(doubler.join().unwrap(), 42);
+    /// # std::io::Result::Ok(())
+    /// ```
+    pub unsafe fn pack_when_idle(mut self) -> Self {
+        self.pack_when_idle = true;
         self
     }
 
@@ -78,7 +108,8 @@ impl Builder {
     }
 
     pub(super) fn into_options(self) -> io::Result<Option<Box<Options>>> {
-        Ok(Options::new(self.name, self.stack_size.map(size_class).transpose()?))
+        let stack_class = self.stack_size.map(size_class).transpose()?;
+        Ok(Options::new(self.name, stack_class, self.pack_when_idle))
     }
 }
 

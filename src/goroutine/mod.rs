@@ -96,6 +96,7 @@ where
     F: FnOnce() -> T + Send,
     T: Send,
 {
+    let _loan = sched::StackLoan::new();
     let mut result = None;
     let ambient = sched::ambient();
     let body: Box<dyn FnOnce() + Send + '_> =

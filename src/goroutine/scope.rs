@@ -58,6 +58,7 @@ impl<'scope> Scope<'scope, '_> {
     /// Runs `body`, waits for the goroutines, and passes on a panic.
     #[track_caller]
     pub(crate) fn enclose<T>(&self, body: impl FnOnce() -> T) -> T {
+        let _loan = sched::StackLoan::new();
         let result = panic::catch_unwind(AssertUnwindSafe(body));
         match (result, self.family.wait()) {
             (Ok(value), None) => value,

@@ -28,6 +28,7 @@ pub struct Config {
     abort_on_panic: bool,
     shuffles: bool,
     detect_deadlocks: Option<bool>,
+    pack_when_idle: bool,
     io_backend: Option<IoBackend>,
     schedtrace: Option<Duration>,
 }
@@ -88,6 +89,15 @@ impl Config {
         Self { detect_deadlocks: Some(detect), ..self }
     }
 
+    /// Applies [`Builder::pack_when_idle`](crate::Builder::pack_when_idle) to every goroutine.
+    ///
+    /// # Safety
+    ///
+    /// Every goroutine of the process must keep that method's promise, those of libraries too.
+    pub unsafe fn pack_when_idle(self) -> Self {
+        Self { pack_when_idle: true, ..self }
+    }
+
     /// Uses one back end for all I/O. Where io_uring is refused, epoll is used all the same, and a line
     /// on stderr says so. See [`io_backend`](super::io_backend).
     pub fn io_backend(self, backend: IoBackend) -> Self {
@@ -131,6 +141,7 @@ impl Config {
             abort_on_panic: self.abort_on_panic,
             shuffles: self.shuffles,
             detect_deadlocks: self.detect_deadlocks.unwrap_or(base.detect_deadlocks),
+            pack_when_idle: self.pack_when_idle,
             io_backend: self.io_backend.or(base.io_backend),
             schedtrace: self.schedtrace.map_or(Ok(base.schedtrace), check_schedtrace)?,
             trace_file: base.trace_file,

@@ -10,6 +10,7 @@ use std::sync::atomic::AtomicPtr;
 use std::{fmt, io, iter};
 
 use super::bubble::Member;
+use super::flags::Flags;
 use super::latency::Sample;
 use super::locals::Locals;
 use super::payload::Payload;
@@ -37,12 +38,24 @@ pub struct Options {
     stack_class: Option<SizeClass>,
     /// Reserved at spawn, so that a size which the system cannot give is reported there.
     stack: Cell<Option<Stack>>,
+    pub(super) pack_when_idle: bool,
 }
 
 impl Options {
-    pub fn new(name: Option<Arc<str>>, stack_class: Option<SizeClass>) -> Option<Box<Self>> {
-        (name.is_some() || stack_class.is_some())
-            .then(|| Box::new(Self { member: None, name, stack_class, stack: Cell::new(None) }))
+    pub fn new(
+        name: Option<Arc<str>>,
+        stack_class: Option<SizeClass>,
+        pack_when_idle: bool,
+    ) -> Option<Box<Self>> {
+        (name.is_some() || stack_class.is_some() || pack_when_idle).then(|| {
+            Box::new(Self {
+                member: None,
+                name,
+                stack_class,
+                stack: Cell::new(None),
+                pack_when_idle,
+            })
+        })
     }
 
     pub(super) fn reserve_stack(&self) -> io::Result<()> {
@@ -74,8 +87,9 @@ pub struct Goroutine {
     pub status: Status,
     /// What it last waited for.
     pub wait_reason: Cell<Option<WaitReason>>,
+    pub flags: Flags,
     /// The closure until the goroutine starts, and its result once it has finished. In between, the
-    /// [`Sample`] of a timed wait for a turn.
+    /// [`Sample`] of a timed wait for a turn at the front, and packed frames at the back.
     pub payload: Payload,
     started: UnsafeCell<MaybeUninit<Started>>,
 }
@@ -98,6 +112,7 @@ pub struct Started {
 
 impl Started {
     /// The parts of its stack and its segments that hold the goroutine's frames and registers.
+    /// They cannot be read while it has [`packed_frames`](Goroutine::packed_frames).
     ///
     /// # Safety
     ///
@@ -170,7 +185,8 @@ impl GoroutineRef {
             (&raw mut (*pointer).wait_reason).write(Cell::new(None));
         }
         let goroutine = Self(record);
-        // Onlookers may be reading these two, whatever the slot held.
+        // Onlookers may be reading these, whatever the slot held.
+        goroutine.flags.clear();
         goroutine.since.set_to_now();
         goroutine.status.dismount(false);
         goroutine
@@ -190,14 +206,14 @@ impl GoroutineRef {
         }
     }
 
-    /// Gives the goroutine its stack, unless it has run before.
+    /// Gives the goroutine its stack, unless it has run before. Returns whether it is new.
     ///
     /// # Safety
     ///
     /// The caller must have the right to run it.
     #[inline(always)]
-    pub unsafe fn start_once(self, default_stack: impl FnOnce() -> Stack) {
-        let Some(entry) = self.entry.get() else { return };
+    pub unsafe fn start_once(self, default_stack: impl FnOnce() -> Stack) -> bool {
+        let Some(entry) = self.entry.get() else { return false };
         self.entry.set(None);
         let reserved = self.options.as_ref().and_then(|options| options.stack.take());
         let stack = reserved.unwrap_or_else(default_stack);
@@ -214,6 +230,7 @@ impl GoroutineRef {
         };
         // SAFETY: nobody refers to this part of the record before the first run.
         unsafe { self.started.get().write(MaybeUninit::new(started)) };
+        true
     }
 
     /// # Safety
@@ -251,6 +268,12 @@ impl Goroutine {
     #[inline(always)]
     pub(super) fn member(&self) -> Option<&Member> {
         self.options.as_ref()?.member.as_ref()
+    }
+
+    /// To compare with [`Machine::running_address`](super::machine::Machine::running_address).
+    #[inline(always)]
+    pub(super) fn address(&self) -> usize {
+        ptr::from_ref(self).addr()
     }
 
     pub fn name(&self) -> Option<&Arc<str>> {

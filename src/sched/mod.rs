@@ -6,6 +6,7 @@
 //! | [`status`], [`registry`] | Where a G is in its life; finding them all |
 //! | [`family`], [`ambient`](mod@ambient) | Gs that borrow from their parent, and the context that they inherit |
 //! | [`segments`], [`overflow`] | Going on past the end of a stack, or saying that a G did not |
+//! | [`rest`], [`flags`] | Shrinking and packing the stacks of idle Gs |
 //! | [`machine`], [`run_loop`] | An M, and its loop |
 //! | [`processor`], [`pick`], [`steal`], [`warm`], [`shuffle`] | A P, the order of its turns, and finding work elsewhere |
 //! | [`truce`], [`patience`] | When not to steal, and how long to spin |
@@ -38,6 +39,7 @@ mod entered;
 #[allow(dead_code)]
 pub mod events;
 mod family;
+mod flags;
 mod global_queue;
 mod goroutine;
 mod idle;
@@ -60,6 +62,7 @@ mod processor;
 #[allow(dead_code)]
 pub mod registry;
 mod resize;
+mod rest;
 mod run_loop;
 mod run_queue;
 pub mod sampling;
@@ -108,6 +111,7 @@ use netpoll::Netpoll;
 pub use park::{Wakeup, sleep_until, yield_now};
 use processor::{Processor, Shared};
 use resize::Resizer;
+pub use rest::StackLoan;
 pub use segments::{on_segment, stack_room};
 use sidelines::Sidelines;
 pub use start::StartError;

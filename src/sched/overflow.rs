@@ -5,6 +5,7 @@ use std::{io, process};
 use nix::unistd;
 
 use super::machine::Machine;
+use super::rest::report_trespass;
 use super::segments::with_thread_segment;
 use crate::stack;
 use crate::sys::fatal::fatal;
@@ -24,7 +25,10 @@ fn report(fault_address: usize) {
     // top of a segment, where nothing faults.
     let (own, stack) = unsafe { (goroutine.started(), &*goroutine.started().stack.get()) };
     if !stack.guard_contains(fault_address) {
-        // Some other fault, which is the previous handler's business.
+        // Unless packing caused it, it is the previous handler's business.
+        if !stack.range().contains(&fault_address) {
+            report_trespass(fault_address);
+        }
     } else if own.locals.get().is_some_and(|locals| !locals.outer_stacks.is_empty()) {
         fatal!("stack overflow in {}: {OFF_A_SEGMENT}", *goroutine);
     } else {
@@ -46,5 +50,8 @@ fn report_for_thread(fault_address: usize) {
             _ = unistd::write(io::stderr(), part.as_bytes());
         }
         process::abort();
+    }
+    if with_thread_segment(|segment| segment.range().contains(&fault_address)) != Some(true) {
+        report_trespass(fault_address);
     }
 }

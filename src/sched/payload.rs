@@ -13,10 +13,15 @@ impl Payload {
         size_of::<T>() <= size_of::<Room>() && align_of::<T>() <= align_of::<Room>()
     }
 
-    /// Where a small value would be.
+    /// The front half, for a value of its own while the payload is empty.
     pub fn room<T>(&self) -> *mut T {
-        const { assert!(Self::fits::<T>()) };
+        const { assert!(Self::fits::<[T; 2]>()) };
         self.0.get().cast()
+    }
+
+    /// The back half, likewise.
+    pub fn back_room<T>(&self) -> *mut T {
+        self.room::<T>().wrapping_byte_add(size_of::<Room>() / 2)
     }
 
     /// # Safety

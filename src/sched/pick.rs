@@ -110,6 +110,9 @@ impl Processor {
         let is_prompted = shared.pulse.attention.load(Relaxed);
         let reach = if is_prompted { Reach::Everywhere } else { Reach::Nearby };
         shared.pulse.attention.store(false, Relaxed);
+        if is_prompted {
+            self.give_up_caches_if_asked();
+        }
         self.end_chain();
         for queue in [&shared.backlog, &scheduler.global] {
             queue.pop().into_iter().for_each(|goroutine| self.push(goroutine));

@@ -90,6 +90,8 @@ pub struct Pulse {
     pub attention: AtomicBool,
     /// Set by the monitor: long runners are owed time, and go before the ring.
     pub owes_long_runners: AtomicBool,
+    /// Set by the janitor: shrink and flush the caches on the next turn with `attention`.
+    pub owes_caches: AtomicBool,
     pub spawned: Counter,
     pub finished: Counter,
 }

@@ -3,15 +3,16 @@
 //! There is no list to keep up. Records lie side by side in their pool's arenas, and the
 //! [`Status`] of each says whether it holds a goroutine.
 
-use std::ops::Deref;
+use std::ops::{Deref, Range};
 use std::ptr;
 use std::time::Duration;
 
 use super::blocking::blocking;
+use super::flags::{Flag, Flags};
 use super::goroutine::{Goroutine, RECORDS, Started};
 use super::status::{Phase, Status};
 use crate::sys::barrier::heavy_fence;
-use crate::sys::clock::Stamp;
+use crate::sys::clock::{SharedStamp, Stamp};
 
 /// How many goroutines share the cost of a heavy fence. One may wait for the visits of the others.
 const BATCH: usize = 256;
@@ -22,6 +23,16 @@ pub struct Glance {
     pub phase: Phase,
     /// When it last left its stack, or else was spawned.
     pub since: Stamp,
+    /// It is parked, and its stack has been cut down since.
+    pub is_resting: bool,
+    pub is_packable: bool,
+}
+
+impl Glance {
+    fn new(phase: Phase, since: &SharedStamp, flags: &Flags) -> Self {
+        let is_resting = phase == Phase::Parked && flags.has(Flag::Resting);
+        Self { phase, since: since.get(), is_resting, is_packable: flags.has(Flag::Packable) }
+    }
 }
 
 /// A goroutine that is not freed while this lasts, nor resumed if it is off its stack. It can be
@@ -39,10 +50,8 @@ pub fn survey(mut is_wanted: impl FnMut(Glance) -> bool, mut visit: impl FnMut(H
     // Announced, so that the caller is not stopped while others wait for it to let go.
     blocking(|| {
         RECORDS.with_used(|used| {
-            let addresses =
-                used.into_iter().flat_map(|range| range.step_by(size_of::<Goroutine>()));
             // SAFETY: these are the pool's slots, and they stay mapped.
-            let records = addresses.map(|address| unsafe { Record::at(address) });
+            let records = used.into_iter().flat_map(|range| unsafe { Record::all_in(range) });
             let mut wanted = records.filter(|record| record.glance().is_some_and(&mut is_wanted));
             let mut batch = Vec::with_capacity(BATCH);
             loop {
@@ -57,15 +66,56 @@ pub fn survey(mut is_wanted: impl FnMut(Glance) -> bool, mut visit: impl FnMut(H
     });
 }
 
+/// As [`survey`], among the records in `places`, which must not overlap. It holds all that are
+/// wanted at once, and is for callers that cannot be preempted. `is_wanted` gets each one's address.
+pub(super) fn survey_within(
+    places: &[Range<usize>],
+    mut is_wanted: impl FnMut(usize, Glance) -> bool,
+    visit: impl FnOnce(&[Held<'_>]),
+) {
+    RECORDS.with_used(|used| {
+        let clip = |place: &Range<usize>| {
+            let arena = used.iter().find(|arena| arena.contains(&place.start))?;
+            Some(place.start..place.end.min(arena.end))
+        };
+        // SAFETY: what is left after clipping are the pool's slots, and they stay mapped.
+        let records = places.iter().filter_map(clip).flat_map(|it| unsafe { Record::all_in(it) });
+        let wanted = records
+            .filter(|record| record.glance().is_some_and(|it| is_wanted(record.0.addr(), it)));
+        let holds: Vec<_> = wanted.map(Hold::new).collect();
+        if !holds.is_empty() {
+            heavy_fence();
+            visit(&holds.iter().filter_map(Hold::goroutine).collect::<Vec<_>>());
+        }
+    });
+}
+
+/// For a signal handler: gives `last_words` a goroutine that `is_wanted`, without holding any.
+///
+/// # Safety
+///
+/// The closures must bear with records that change under them.
+pub(super) unsafe fn find_while_dying(
+    is_wanted: &dyn Fn(&Goroutine) -> bool,
+    last_words: &dyn Fn(&Goroutine),
+) {
+    RECORDS.search_used(&|used| {
+        // SAFETY: these are the pool's slots, which stay mapped during the search.
+        let occupied = unsafe { Record::all_in(used) }.filter(|it| it.status().phase().is_some());
+        // SAFETY: each held a goroutine a moment ago, and the caller answers for the rest.
+        occupied.map(|record| unsafe { &*record.0 }).find(|it| is_wanted(it)).map(last_words)
+    });
+}
+
 /// Room for a goroutine, which may come and go at any time.
 struct Record(*const Goroutine);
 
 impl Record {
     /// # Safety
     ///
-    /// `address` must be that of a slot of [`RECORDS`], which stays mapped as long as the result.
-    unsafe fn at(address: usize) -> Self {
-        Self(ptr::with_exposed_provenance(address))
+    /// `range` must consist of slots of [`RECORDS`], which stay mapped as long as the results.
+    unsafe fn all_in(range: Range<usize>) -> impl Iterator<Item = Self> {
+        range.step_by(size_of::<Goroutine>()).map(|at| Self(ptr::with_exposed_provenance(at)))
     }
 
     fn status(&self) -> &Status {
@@ -76,7 +126,7 @@ impl Record {
     fn glance(&self) -> Option<Glance> {
         let phase = self.status().phase()?;
         // SAFETY: as in `status`.
-        Some(Glance { phase, since: unsafe { &(*self.0).since }.get() })
+        Some(unsafe { Glance::new(phase, &(*self.0).since, &(*self.0).flags) })
     }
 }
 
@@ -104,6 +154,10 @@ impl Drop for Hold {
 }
 
 impl Held<'_> {
+    pub fn glance(&self) -> Glance {
+        Glance::new(self.phase, &self.since, &self.flags)
+    }
+
     /// `None` if the goroutine is on its stack, or has none yet.
     pub fn suspended(&self) -> Option<&Started> {
         (self.phase != Phase::OnStack).then(|| self.goroutine.try_started()).flatten()

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::entered::Pause;
 use super::events::{self, Stop};
+use super::flags::Flag;
 use super::goroutine::{GoroutineRef, RECORDS, Runnable};
 use super::idle::{Awakening, Bedtime};
 use super::latency::Sampler;
@@ -15,7 +16,7 @@ use super::sidelines::Line;
 use super::steal::{Search, Thief};
 use super::task::MACHINE_FREES;
 use super::tie::Admission;
-use super::{Scheduler, goroutine};
+use super::{Scheduler, goroutine, rest};
 use crate::switch::Step;
 use crate::sys::clock::{Stamp, Time};
 use crate::sys::fatal::fatal;
@@ -274,7 +275,11 @@ impl RunLoop {
         };
         // SAFETY: we have the right to run it, and it is off its stack, so fiber and stack are ours.
         let step = unsafe {
-            goroutine.start_once(new_stack);
+            if goroutine.start_once(new_stack) {
+                rest::enrol(&goroutine, &self.scheduler.settings);
+            } else if goroutine.flags.has(Flag::Resting) {
+                rest::rouse(&goroutine);
+            }
             let started = goroutine.started();
             (*started.stack.get()).activate();
             machine.running.set(Some(goroutine));

@@ -32,16 +32,26 @@ pub struct OuterStacks(Cell<Option<NonNull<Outer>>>);
 /// It lives on the segment that follows it.
 struct Outer {
     frames: Range<usize>,
+    /// The pages below them.
+    idle: Range<usize>,
     older: Option<NonNull<Self>>,
 }
 
 impl OuterStacks {
-    /// The part of each that is in use.
-    pub fn frames(&self) -> impl Iterator<Item = Range<usize>> {
+    fn iter(&self) -> impl Iterator<Item = &Outer> {
         // SAFETY: an entry leaves the list before its frame ends.
         let follow = |link: Option<NonNull<Outer>>| link.map(|outer| unsafe { outer.as_ref() });
         iter::successors(follow(self.0.get()), move |outer| follow(outer.older))
-            .map(|outer| outer.frames.clone())
+    }
+
+    /// The part of each that is in use.
+    pub fn frames(&self) -> impl Iterator<Item = Range<usize>> {
+        self.iter().map(|outer| outer.frames.clone())
+    }
+
+    /// The pages of each that hold nothing.
+    pub fn idle_pages(&self) -> impl Iterator<Item = Range<usize>> {
+        self.iter().map(|outer| outer.idle.clone())
     }
 
     pub fn is_empty(&self) -> bool {
@@ -96,9 +106,7 @@ pub fn on_segment(body: &mut dyn FnMut()) -> io::Result<()> {
         let mut left = exchange(segment.take());
         left.iter().for_each(Stack::deactivate);
         match (own_record(), &left) {
-            (Some(own), Some(left)) => {
-                list(own, switch::frames_from(stack_pointer, left.range()), body)
-            }
+            (Some(own), Some(left)) => list(own, left, stack_pointer, body),
             _ => body(),
         }
         let _entered = enter();
@@ -111,10 +119,11 @@ pub fn on_segment(body: &mut dyn FnMut()) -> io::Result<()> {
     Ok(())
 }
 
-/// Runs `body` with `frames` among the goroutine's outer stacks.
-fn list(own: &Started, frames: Range<usize>, body: &mut dyn FnMut()) {
+/// Runs `body` with a stack that was `left` at `stack_pointer` among the goroutine's outer ones.
+fn list(own: &Started, left: &Stack, stack_pointer: usize, body: &mut dyn FnMut()) {
+    let frames = switch::frames_from(stack_pointer, left.range());
     let stacks = &own.locals.get_or_init(Box::default).outer_stacks.0;
-    let outer = Outer { frames, older: stacks.get() };
+    let outer = Outer { idle: left.pages_below(frames.start), frames, older: stacks.get() };
     stacks.set(Some(NonNull::from(&outer)));
     body();
     stacks.set(outer.older);

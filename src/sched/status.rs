@@ -114,7 +114,8 @@ impl Status {
         self.phase.store(phase, Release);
     }
 
-    /// Call between [`vacate`](Self::vacate) and freeing the record.
+    /// Call between [`vacate`](Self::vacate) and freeing the record, and before reading the frames
+    /// of a goroutine that has been woken but not mounted.
     #[inline(always)]
     pub fn outwait_hold(&self) {
         // Pairs with the onlooker's heavy fence.

@@ -5,6 +5,7 @@
 
 use std::ops::Range;
 
+use super::flags::Flag;
 use super::goroutine::Runnable;
 use crate::sys::prefetch::touch;
 
@@ -36,6 +37,9 @@ pub fn warm_stacks<'a>(mut goroutines: impl Iterator<Item = &'a Runnable>) {
 fn hot_stack(runnable: &Runnable) -> Option<Range<usize>> {
     let goroutine = runnable.goroutine();
     let started = goroutine.try_started().filter(|_| goroutine.status.is_off_stack())?;
+    if goroutine.flags.has(Flag::Packable) {
+        return None;
+    }
     // SAFETY: we have the right to run it, and it is off its stack.
     let Range { start, end } = unsafe { started.live_stack() }.next()?;
     Some(start - BELOW.min(start % SMALLEST_PAGE)..end.min(start + FRAMES))

@@ -50,6 +50,7 @@ pub struct Settings {
     pub abort_on_panic: bool,
     pub shuffles: bool,
     pub detect_deadlocks: bool,
+    pub pack_when_idle: bool,
     /// `None` takes the better one for each kind of call.
     pub io_backend: Option<IoBackend>,
     /// The time between lines about the scheduler.
@@ -75,6 +76,7 @@ impl Settings {
             detect_deadlocks: true,
             schedtrace: environment::schedtrace().map_err(&mut complain).unwrap_or_default(),
             trace_file: environment::trace_file().map_err(&mut complain).unwrap_or_default(),
+            pack_when_idle: false,
             io_backend: environment::io_backend().map_err(complain).unwrap_or_default(),
         }
     }

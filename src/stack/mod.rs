@@ -4,8 +4,6 @@
 //! [`guard`] makes its lower end fault, and [`overflow`] catches that fault. [`packed`] keeps an
 //! idle stack as a copy, which [`codec`] shortens.
 
-#![allow(dead_code)]
-
 mod arena;
 mod class;
 mod codec;
@@ -78,6 +76,11 @@ impl Stack {
     pub fn pages_below(&self, stack_pointer: usize) -> Range<usize> {
         let start = self.range().start;
         start..self.layout.page_of(stack_pointer - RED_ZONE).max(start)
+    }
+
+    /// Gives the kernel all but the top page of a free stack.
+    pub fn shrink(&mut self) {
+        shrink(std::slice::from_ref(&self.slot), self.layout);
     }
 
     /// The pages from the one that holds `address` to the top.

@@ -336,7 +336,7 @@ impl Depot {
 }
 
 /// No user code runs under these locks, so poison says nothing worth a second panic.
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 

@@ -45,7 +45,10 @@ impl Fiber {
         let words = unsafe { &*ptr::from_ref(self).cast::<[usize; 4]>() };
         const { assert!(size_of::<Self>() == size_of::<[usize; 4]>()) };
         let inside = words.iter().copied().filter(|word| stack.contains(word));
-        inside.min().unwrap_or(stack.start)
+        // Two of them always point at the top of the first stack. Alone, they say that the fiber has
+        // gone on to one that we do not know.
+        let is_elsewhere = inside.clone().count() == 2;
+        inside.min().filter(|_| !is_elsewhere).unwrap_or(stack.start)
     }
 
     #[inline(always)]

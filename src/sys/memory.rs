@@ -1,7 +1,5 @@
 //! Reserving address space, giving pages back and making them fault.
 
-#![allow(dead_code)]
-
 use std::ffi::c_void;
 use std::ops::Range;
 use std::ptr::NonNull;
@@ -141,7 +139,7 @@ unsafe fn advise_at_once(ranges: &[Range<usize>], advice: libc::c_int) -> bool {
     let advised = unsafe {
         libc::syscall(libc::SYS_process_madvise, PIDFD_SELF, list.as_ptr(), list.len(), advice, 0)
     };
-    advised as usize == ranges.iter().map(Range::len).sum()
+    advised as usize == ranges.iter().map(Range::len).sum::<usize>()
 }
 
 const UNTRIED: u8 = 0;

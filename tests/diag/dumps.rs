@@ -251,3 +251,20 @@ fn goroutines_may_come_and_go_during_dumps() {
         churn.join().unwrap();
     });
 }
+
+#[test]
+fn a_packed_goroutine_keeps_its_backtrace_and_stays_packed() {
+    if is_emulated() {
+        return;
+    }
+    with_procs(&[2], || {
+        // SAFETY: it lends nothing.
+        let builder = unsafe { Builder::new().name("idle").pack_when_idle() };
+        builder.spawn(|| landmark(wait_for_ever)).unwrap();
+        while runtime::stack_usage().packed_stacks == 0 {
+            runtime::trim();
+        }
+        assert_has(&await_entry("idle.*chan receive"), "landmark");
+        assert_eq!(runtime::stack_usage().packed_stacks, 1);
+    });
+}

@@ -18,6 +18,7 @@ mod base {
 #[path = "../../src/sched"]
 #[allow(dead_code, reason = "the models need only part of each file")]
 mod sched {
+    pub mod flags;
     pub mod idle;
     pub mod lease;
     pub mod run_queue;
@@ -68,6 +69,7 @@ mod sys {
 mod idle;
 mod lease;
 mod locks;
+mod packing;
 mod park;
 mod run_queue;
 mod select;

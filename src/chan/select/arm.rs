@@ -1,8 +1,8 @@
 //! One operation of a select.
 
-use std::cell::UnsafeCell;
+use std::cell::{Cell, UnsafeCell};
 use std::mem::{self, ManuallyDrop};
-use std::ptr;
+use std::ptr::{self, NonNull};
 
 use crate::chan::channel::{Channel, State};
 use crate::chan::error::RecvError;
@@ -63,22 +63,73 @@ pub trait Operation {
 /// chosen, its outcome must be taken.
 pub struct Arm<'a, T, const SENDS: bool> {
     pub(super) channel: &'a Channel<T>,
+    entry: Entry<T>,
+    /// Stands in for `entry` on the heap, while the arm is enlisted and its stack may be packed.
+    deputy: Cell<Option<NonNull<Entry<T>>>>,
+}
+
+/// The channel's while the arm is enlisted.
+struct Entry<T> {
     place: Place,
-    /// The channel's while the arm is enlisted.
     slot: ManuallyDrop<UnsafeCell<Slot<T>>>,
+}
+
+impl<T> Entry<T> {
+    #[inline(always)]
+    fn new() -> Self {
+        Self { place: Place::default(), slot: ManuallyDrop::new(UnsafeCell::new(Slot::new(None))) }
+    }
 }
 
 impl<'a, T, const SENDS: bool> Arm<'a, T, SENDS> {
     #[inline(always)]
     pub(in crate::chan) fn on(channel: &'a Channel<T>) -> Self {
-        let slot = ManuallyDrop::new(UnsafeCell::new(Slot::new(None)));
-        Self { channel, place: Place::default(), slot }
+        Self { channel, entry: Entry::new(), deputy: Cell::new(None) }
+    }
+
+    #[cold]
+    fn appoint_deputy(&self) -> &Entry<T> {
+        let deputy = NonNull::from(Box::leak(Box::new(Entry::new())));
+        self.deputy.set(Some(deputy));
+        // SAFETY: it stays until the arm is withdrawn.
+        unsafe { deputy.as_ref() }
+    }
+
+    /// Takes the deputy out of the channel, and what it was given into the arm's own slot.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Operation::withdraw`], and `deputy` must have been taken from the arm.
+    #[cold]
+    unsafe fn dismiss(&self, deputy: NonNull<Entry<T>>, goal: Goal) -> bool {
+        // SAFETY: passed on to the caller. The arm's own slot is empty, so nothing is leaked.
+        unsafe {
+            let Entry { place, slot } = deputy.as_ref();
+            self.entry.slot.get().copy_from_nonoverlapping(slot.get(), 1);
+            let is_chosen = self.leave_unless_chosen(place, goal);
+            drop(Box::from_raw(deputy.as_ptr()));
+            is_chosen
+        }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Operation::withdraw`], and `place` must be the one that was enlisted.
+    #[inline(always)]
+    unsafe fn leave_unless_chosen(&self, place: &Place, goal: Goal) -> bool {
+        // Whoever chose it took it out of the queue.
+        let is_chosen = self.is_chosen();
+        if !is_chosen {
+            // SAFETY: passed on to the caller.
+            unsafe { Self::queue(&mut self.channel.state.lock(), goal).remove(place) };
+        }
+        is_chosen
     }
 
     #[inline(always)]
     fn with_slot<R>(&self, access: impl FnOnce(&mut Slot<T>) -> R) -> R {
         // SAFETY: nothing calls this while the arm is enlisted, or from inside `access`.
-        access(unsafe { &mut *self.slot.get() })
+        access(unsafe { &mut *self.entry.slot.get() })
     }
 
     /// Whether the select has chosen this arm.
@@ -169,19 +220,22 @@ impl<T, const SENDS: bool> Operation for Arm<'_, T, SENDS> {
             Goal::Completion if SENDS => state.announce_sender(entered),
             Goal::Completion => state.announce_receiver(entered),
         }
+        let entry = if entered.may_be_packed() { self.appoint_deputy() } else { &self.entry };
         // SAFETY: passed on to the caller.
-        unsafe { Self::queue(&mut state, goal).push(&self.place, waiter, self.slot.get().cast()) };
+        unsafe {
+            Self::queue(&mut state, goal).push(&entry.place, waiter, entry.slot.get().cast())
+        };
         true
     }
 
     unsafe fn withdraw(&self, goal: Goal) -> bool {
-        // Whoever chose it took it out of the queue.
-        let is_chosen = self.is_chosen();
-        if !is_chosen {
-            // SAFETY: passed on to the caller.
-            unsafe { Self::queue(&mut self.channel.state.lock(), goal).remove(&self.place) };
+        // SAFETY: passed on to the caller.
+        unsafe {
+            match self.deputy.take() {
+                None => self.leave_unless_chosen(&self.entry.place, goal),
+                Some(deputy) => self.dismiss(deputy, goal),
+            }
         }
-        is_chosen
     }
 
     fn identity(&self) -> (*const (), bool) {

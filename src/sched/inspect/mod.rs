@@ -5,7 +5,6 @@
 mod on_thread;
 mod window;
 
-use std::ptr;
 use std::time::Duration;
 
 use on_thread::Machines;
@@ -161,7 +160,7 @@ impl Inspector {
             None => State::Runnable,
         };
         // SAFETY: it is held off its stack.
-        let (lowest, mut read) = unsafe { suspended_stack(started) };
+        let (lowest, mut read) = unsafe { suspended_stack(held, started) };
         let walk = Registers::suspended(lowest, &mut read)
             .map(|registers| self.walker.walk(registers, &mut read, &mut self.addresses));
         Some(Finding { state, waited, walk: walk.unwrap_or(NO_WALK) })
@@ -188,20 +187,21 @@ impl Inspector {
 /// # Safety
 ///
 /// The goroutine must be held off its stack for as long as the result is used.
-unsafe fn suspended_stack(started: &Started) -> (usize, impl FnMut(usize) -> Option<usize>) {
+unsafe fn suspended_stack(
+    goroutine: &Goroutine,
+    started: &Started,
+) -> (usize, impl FnMut(usize) -> Option<usize>) {
     // SAFETY: a hold keeps it off its stack just as the right to run it would.
     let parts = || unsafe { started.live_stack() };
     let innermost = parts().next().unwrap_or_default();
-    (innermost.start, move |address| {
+    // SAFETY: it is held.
+    let packed = unsafe { goroutine.packed_frames() };
+    (innermost.start, move |address: usize| {
+        if let Some(words) = &packed {
+            return words.get(address.checked_sub(innermost.start)? / size_of::<usize>()).copied();
+        }
         let is_live = innermost.contains(&address) || parts().any(|part| part.contains(&address));
         // SAFETY: frames in use are mapped, and a walk asks only for aligned words.
         is_live.then(|| unsafe { tls::peek(address) })
     })
-}
-
-impl Held<'_> {
-    /// To compare with [`Machine::running_address`](super::machine::Machine::running_address).
-    pub(super) fn address(&self) -> usize {
-        ptr::from_ref::<Goroutine>(self).addr()
-    }
 }

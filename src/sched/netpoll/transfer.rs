@@ -10,7 +10,7 @@ use std::{io, ptr};
 use super::{NETPOLL, Token, for_caller};
 use crate::poll::Operation;
 use crate::sched::machine::Machine;
-use crate::sched::{Claim, Limit, WaitReason, Waiter, enter_switchable};
+use crate::sched::{Claim, Limit, StackLoan, WaitReason, Waiter, enter_switchable};
 
 /// On the waiting goroutine's stack. The ring's lock orders the uses of its cells.
 pub struct Request {
@@ -27,6 +27,7 @@ pub struct Request {
 #[track_caller]
 pub unsafe fn transfer(fd: BorrowedFd<'_>, operation: Operation) -> Option<io::Result<usize>> {
     let netpoll = for_caller()?;
+    let _loan = StackLoan::new();
     let mut entered = enter_switchable();
     let ring = netpoll.ring_for(entered.processor()?.shared)?;
     let request =

@@ -174,17 +174,26 @@ impl Home {
         tie: &Tie,
         has_borrowed: impl FnOnce(&mut ThreadState) -> bool,
     ) -> bool {
+        // SAFETY: we may run it, and it has just left its stack or been waited for below.
+        let packed = unsafe { goroutine.packed_frames() };
         self.inspect(|state| {
             (!self.has_cleared(tie) && has_borrowed(state))
                 // SAFETY: the caller has the right to run the goroutine, which is off its stack.
                 || unsafe {
-                    goroutine.started().live_stack().any(|part| state.is_referred_to_by(part))
+                    match packed.as_ref().map(|copy| copy.as_ptr_range()) {
+                        Some(copy) => state.is_referred_to_by(
+                            copy.start.expose_provenance()..copy.end.addr(),
+                        ),
+                        None => goroutine.started().live_stack().any(|part| state.is_referred_to_by(part)),
+                    }
                 }
         })
     }
 
     /// The check for any thread, at any time.
     pub(super) fn is_used_by(&self, goroutine: GoroutineRef, tie: &Tie) -> bool {
+        // It may be in the middle of being packed.
+        goroutine.status.outwait_hold();
         self.is_used(goroutine, tie, |state| state.has_lent())
     }
 

@@ -1,12 +1,15 @@
 //! Stacks: what fits, what happens when something does not, and what is given back.
 
 mod address_space;
+mod crowds;
 mod fallback;
 mod memory;
 mod migration;
 mod overflows;
+mod packing;
 mod room;
 mod segfaults;
+mod shrinking;
 
 use nix::sys::signal::Signal;
 

@@ -85,6 +85,10 @@ impl Entered {
         false
     }
 
+    pub fn may_be_packed(&self) -> bool {
+        false
+    }
+
     pub fn wake(&mut self, claim: Claim) {
         claim.wake();
     }
