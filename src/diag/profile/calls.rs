@@ -1,48 +1,50 @@
 //! From a stack's addresses to the calls that a profile shows.
 
+use std::collections::HashMap;
+use std::panic::Location;
 use std::sync::Arc;
 
 use super::Kind;
+use crate::diag::noise::SPAWNED_CLOSURE;
 use crate::diag::symbols::{Frame, Symbols};
 
+/// An address, and one of its functions: it has several if some were inlined.
+pub type Call = (usize, Frame);
 /// Innermost first. Never empty, since pprof would show a sample without a stack nowhere.
-pub type Calls = Arc<[Call]>;
+pub type Calls = Arc<[Arc<Call>]>;
+type SpawnSite = Option<&'static Location<'static>>;
 
-/// One of the functions at an address, which has several if some were inlined.
-pub struct Call {
-    pub address: usize,
-    pub index: usize,
-    frames: Arc<[Frame]>,
+/// Keeps one copy of each stack and of each call, whose names can be long.
+#[derive(Default)]
+pub struct Resolver {
+    symbols: Symbols,
+    calls: HashMap<Call, Arc<Call>>,
+    stacks: HashMap<(Box<[usize]>, SpawnSite), Calls>,
 }
 
-impl Call {
-    pub fn frame(&self) -> &Frame {
-        &self.frames[self.index]
+impl Resolver {
+    pub fn resolve(&mut self, kind: Kind, addresses: &[usize], spawn_site: SpawnSite) -> Calls {
+        let look_up = || {
+            let mut calls = crate::grow_stack(|| match kind {
+                // Time inside goro is worth seeing.
+                Kind::Cpu => self.symbols.calls(addresses),
+                _ => self.symbols.telling_calls(addresses),
+            });
+            match (calls.last_mut(), spawn_site) {
+                (None, _) => {
+                    calls.push((0, Frame { function: "[no stack]".into(), file: None, line: None }))
+                }
+                // Or pprof would take them all for one function.
+                (Some((_, first)), Some(site)) if first.function == SPAWNED_CLOSURE => {
+                    first.function = format!("(closure spawned at {site})");
+                }
+                _ => {}
+            }
+            let share = |call| {
+                Arc::clone(self.calls.entry(call).or_insert_with_key(|call| Arc::new(call.clone())))
+            };
+            calls.into_iter().map(share).collect()
+        };
+        Arc::clone(self.stacks.entry((addresses.into(), spawn_site)).or_insert_with(look_up))
     }
-}
-
-pub fn of(addresses: &[usize], kind: Kind, symbols: &mut Symbols) -> Calls {
-    if addresses.is_empty() {
-        let unknown = Frame { function: "[no stack]".into(), file: None, line: None };
-        return [Call { address: 0, index: 0, frames: [unknown].into() }].into();
-    }
-    let telling = crate::grow_stack(|| symbols.telling_frames(addresses));
-    let mut calls = Vec::new();
-    for &address in addresses {
-        let frames = symbols.frames(address);
-        calls.extend((0..frames.len()).map(|index| Call {
-            address,
-            index,
-            frames: frames.clone(),
-        }));
-    }
-    if kind == Kind::Cpu {
-        // Time inside goro is worth seeing, so only the frames that lead to the closure go.
-        let outermost = calls.iter().rposition(|call| Some(call.frame()) == telling.last());
-        calls.truncate(outermost.map_or(calls.len(), |index| index + 1));
-    } else {
-        let mut telling = telling.iter().peekable();
-        calls.retain(|call| telling.next_if_eq(&call.frame()).is_some());
-    }
-    calls.into()
 }

@@ -15,9 +15,8 @@ use std::time::{Duration, SystemTime};
 pub(super) use recording::so_far;
 pub use recording::{Recording, block, cpu, mutex};
 
-use self::calls::Calls;
+use self::calls::{Calls, Resolver};
 use super::goroutines::Snapshot;
-use super::symbols::Symbols;
 use crate::sched::sampling::{Amount, Labels, MAX_LABELLED, Tally};
 
 /// Stacks with their symbols, and how much each accounts for.
@@ -60,9 +59,9 @@ struct Sample {
 pub fn goroutines() -> Profile {
     let (began, snapshot) = (SystemTime::now(), Snapshot::take());
     let mut profile = Profile::new(Kind::Goroutine, began);
-    let (mut symbols, mut room) = (Symbols::default(), MAX_LABELLED);
+    let (mut resolver, mut room) = (Resolver::default(), MAX_LABELLED);
     for group in &snapshot.groups {
-        let stack = calls::of(&group.stack.0, Kind::Goroutine, &mut symbols);
+        let stack = resolver.resolve(Kind::Goroutine, &group.stack.0, Some(group.spawn_site));
         let mut names = HashMap::new();
         group.members.iter().for_each(|member| *names.entry(&member.name).or_default() += 1);
         if names.len() > room.max(1) {
@@ -98,12 +97,10 @@ impl Profile {
     fn of_tally(kind: Kind, tally: Tally) -> Self {
         let mut profile = Self::new(kind, tally.began);
         profile.duration = tally.began.elapsed().unwrap_or_default();
-        let (mut symbols, mut stacks) = (Symbols::default(), HashMap::new());
+        let mut resolver = Resolver::default();
         for ((addresses, labels), Amount { count, time }) in tally.sums {
-            let stack = stacks
-                .entry(addresses)
-                .or_insert_with_key(|addresses| calls::of(addresses, kind, &mut symbols));
-            let (stack, count) = (Calls::clone(stack), count.round() as u64);
+            let stack = resolver.resolve(kind, &addresses, labels.spawn_site);
+            let count = count.round() as u64;
             profile.samples.push(Sample { stack, labels: spell_out(labels), count, time });
         }
         if tally.has_overflowed {

@@ -1,9 +1,11 @@
 //! pprof's format: a gzipped protocol buffer, described by `profile.proto` in its repository.
 
 use std::collections::HashMap;
-use std::io::Write;
+use std::io::{self, Write};
+use std::path::Path;
+use std::sync::Arc;
 use std::time::UNIX_EPOCH;
-use std::{env, fs, io, path::Path};
+use std::{env, fs};
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
@@ -110,7 +112,7 @@ struct Encoder {
     strings: HashMap<String, i64>,
     functions: HashMap<(i64, i64), u64>,
     /// An inlined function has its own, since a stack may show only some of those at an address.
-    locations: HashMap<(usize, usize), u64>,
+    locations: HashMap<Arc<Call>, u64>,
 }
 
 impl Encoder {
@@ -167,11 +169,11 @@ impl Encoder {
         })
     }
 
-    fn location(&mut self, call: &Call) -> u64 {
+    fn location(&mut self, call: &Arc<Call>) -> u64 {
         let next = self.locations.len() as u64 + 1;
-        let id = *self.locations.entry((call.address, call.index)).or_insert(next);
+        let id = *self.locations.entry(Arc::clone(call)).or_insert(next);
         if id == next {
-            let (address, line) = (call.address as u64, vec![self.line(call.frame())]);
+            let (address, line) = (call.0 as u64, vec![self.line(&call.1)]);
             self.message.location.push(wire::Location { id, mapping_id: MAPPING, address, line });
         }
         id

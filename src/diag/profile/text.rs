@@ -28,15 +28,14 @@ impl Display for Profile {
 impl Display for Sample {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
         write!(out, "{} @", self.count)?;
-        self.stack.iter().try_for_each(|call| write!(out, " {:#x}", call.address))?;
+        self.stack.iter().try_for_each(|call| write!(out, " {:#x}", call.0))?;
         writeln!(out)?;
         if !self.labels.is_empty() {
             let labels = self.labels.iter().map(|(key, text)| (*key, Quoted(text)));
             writeln!(out, "# labels: {}", json::object(labels))?;
         }
-        for call in self.stack.iter() {
-            let frame = call.frame();
-            write!(out, "#\t{:#x}\t{}", call.address, frame.function)?;
+        for (address, frame) in self.stack.iter().map(|call| &**call) {
+            write!(out, "#\t{address:#x}\t{}", frame.function)?;
             if let Some(file) = &frame.file {
                 write!(out, "\t{}:{}", file.display(), frame.line.unwrap_or(0))?;
             }

@@ -12,7 +12,7 @@ use crate::runtime::{self, Stats};
 use crate::sys::observe::ThreadId;
 
 const SHOWN_STACKS: usize = 12;
-/// Of more goroutines than this, a random sample of about so many is looked at.
+/// Of many more goroutines than this, a random sample of about so many is looked at.
 const SAMPLE: usize = 10_000;
 /// A survey is shown for this many times the CPU time that it took, however many pages are open.
 const REST_PER_WORK: u32 = 50;
@@ -70,7 +70,7 @@ struct Survey {
 
 impl Survey {
     fn take() -> Self {
-        let (began, one_in) = (Instant::now(), runtime::num_goroutines().div_ceil(SAMPLE).max(1));
+        let (began, one_in) = (Instant::now(), (runtime::num_goroutines() / SAMPLE).max(1));
         let before = ThreadId::current().cpu_time();
         let groups = Snapshot::of_sample(one_in).groups;
         // Without the symbols, which are slow only the first time.

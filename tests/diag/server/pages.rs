@@ -56,7 +56,7 @@ fn goroutines_are_shown_with_their_names_as_text() {
 #[test]
 fn a_crowd_is_sampled_for_the_page_and_loses_its_many_names_in_the_profile() {
     with_procs(&[2], || {
-        const CROWD: usize = 17_000;
+        const CROWD: usize = 20_000;
         (0..CROWD).for_each(|number| drop(named(&number.to_string(), stay_idle)));
         wait_until_parked(CROWD);
         let live: Value = serde_json::from_str(&page(start(), "/debug/pprof/live/stacks")).unwrap();
