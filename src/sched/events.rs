@@ -6,7 +6,7 @@
 
 use std::panic::Location;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::{io, mem};
 
@@ -14,7 +14,7 @@ use crossbeam_utils::CachePadded;
 
 use super::Scheduler;
 use super::entered::{Pause, enter};
-use super::goroutine::{Goroutine, WaitReason};
+use super::goroutine::{Goroutine, Runnable, TIMED, WaitReason};
 use crate::base::parker::Parker;
 use crate::base::spin::SpinLock;
 use crate::switch::Step;
@@ -25,19 +25,26 @@ const ROOM: usize = 1 << 18;
 const SHORTEST_LOG: usize = 1 << 10;
 const LONGEST_LOG: usize = 1 << 16;
 
-/// Relaxed: the logs have locks, and one that is not open keeps nothing.
-static IS_ON: CachePadded<AtomicBool> = CachePadded::new(AtomicBool::new(false));
+/// The bits of a [`Runnable`] that have its turn noted: the tag of a timed one or, during a trace,
+/// all. So one test serves both. Relaxed: the logs have locks, and one that is not open keeps nothing.
+static NOTED: CachePadded<AtomicUsize> = CachePadded::new(AtomicUsize::new(TIMED));
 /// Gets a token when a log is filling up.
 pub static READER_WANTED: Parker = Parker::new();
 
 #[inline(always)]
 pub fn are_on() -> bool {
-    IS_ON.load(Relaxed)
+    NOTED.load(Relaxed) != TIMED
+}
+
+/// Whether the turn that `goroutine` is about to get is timed or traced.
+#[inline(always)]
+pub(super) fn is_noted(goroutine: &Runnable) -> bool {
+    goroutine.has_any(NOTED.load(Relaxed))
 }
 
 /// Ends the recording. What the logs hold can still be read.
 pub fn turn_off() {
-    IS_ON.store(false, Relaxed);
+    NOTED.store(TIMED, Relaxed);
 }
 
 pub enum Event {
@@ -146,7 +153,7 @@ impl Reader {
         let mut reader = Self { scheduler, spare: Batch::default(), opened: Time::now() };
         // That gives the logs their room.
         _ = reader.read(|_, _| Ok(()));
-        IS_ON.store(true, Relaxed);
+        NOTED.store(usize::MAX, Relaxed);
         reader
     }
 

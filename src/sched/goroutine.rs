@@ -312,7 +312,7 @@ impl fmt::Display for Description {
 pub struct Runnable(NonNull<Goroutine>);
 
 /// Set in a [`Runnable`]'s address if its wait for a turn is being timed.
-const TIMED: usize = 1;
+pub(super) const TIMED: usize = 1;
 
 // SAFETY: a goroutine's closure is `Send`, and only the holder of this touches its stack.
 unsafe impl Send for Runnable {}
@@ -334,8 +334,8 @@ impl Runnable {
     }
 
     #[inline(always)]
-    pub(super) fn is_timed(&self) -> bool {
-        self.0.addr().get() & TIMED != 0
+    pub(super) fn has_any(&self, bits: usize) -> bool {
+        self.0.addr().get() & bits != 0
     }
 
     /// # Safety

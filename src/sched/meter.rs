@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::events::{self, Event, Stop};
-use super::goroutine::Goroutine;
+use super::goroutine::{Goroutine, Runnable, TIMED};
 use super::latency::Waits;
 use super::machine::Machine;
 use super::processor::{Counter, Processor, Shared};
@@ -108,9 +108,10 @@ impl Processor {
     /// A turn begins that is timed or traced.
     #[cold]
     #[inline(never)]
-    pub fn note_turn(&mut self, goroutine: &Goroutine, is_timed: bool) {
-        if is_timed {
-            // SAFETY: the caller has the right to run it, and that came timed.
+    pub fn note_turn(&mut self, runnable: Runnable) {
+        let goroutine = runnable.goroutine();
+        if runnable.has_any(TIMED) {
+            // SAFETY: this is the right to run it, and it is timed.
             self.shared.meter.waits.record(unsafe { goroutine.sample() });
         }
         self.note_run(goroutine);

@@ -256,12 +256,12 @@ impl RunLoop {
     /// Runs a goroutine until it switches back. By then the processor may be another, or gone.
     #[inline(always)]
     fn give_turn(&mut self, runnable: Runnable) {
-        let (is_timed, goroutine) = (runnable.is_timed(), runnable.into_goroutine());
+        let goroutine = runnable.record();
         let machine = self.inside.machine();
         let processor = self.inside.processor().expect("goroutines are found with a processor");
         processor.shared.pulse.turn.raise();
-        if is_timed | events::are_on() {
-            processor.note_turn(&goroutine, is_timed);
+        if events::is_noted(&runnable) {
+            processor.note_turn(runnable);
         }
         machine.lease.renew();
         goroutine.status.mount();
@@ -314,14 +314,21 @@ impl RunLoop {
                 let goroutine = processor.sampler.offer(runnable());
                 processor.push_yielded(goroutine);
             }
-            (Pause::Overran, processor) => {
-                processor.into_iter().for_each(Processor::note_preemption);
-                self.scheduler.sidelines.push_long_runner(Sampler::offer_from_thread(runnable()));
-                self.scheduler.idle.notify_shared();
-            }
-            (Pause::Yield | Pause::Stranded, _) => {
-                self.scheduler.inject(Sampler::offer_from_thread(runnable()))
-            }
+            _ => self.requeue_elsewhere(runnable(), pause),
+        }
+    }
+
+    /// Kept apart, so that the common pauses take no indirect jump.
+    #[cold]
+    #[inline(never)]
+    fn requeue_elsewhere(&mut self, goroutine: Runnable, pause: Pause) {
+        let goroutine = Sampler::offer_from_thread(goroutine);
+        if matches!(pause, Pause::Overran) {
+            self.inside.processor().into_iter().for_each(Processor::note_preemption);
+            self.scheduler.sidelines.push_long_runner(goroutine);
+            self.scheduler.idle.notify_shared();
+        } else {
+            self.scheduler.inject(goroutine);
         }
     }
 
