@@ -64,6 +64,7 @@ impl fmt::Display for Line {
                 ("preempted", stats.preempted),
                 ("blocked", stats.blocked),
                 ("waiting", stats.waiting),
+                ("stacks", stats.stacks),
             ],
         )?;
         let micros = |share| stats.latency.quantile(share).as_nanos().div_ceil(1000);

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use super::Histogram;
 use crate::sched::{Scheduler, current_processor};
+use crate::stack;
+use crate::sys::memory::page_size;
 
 /// What [`stats`] returns. The fields are read one after another, so they need not agree exactly.
 ///
@@ -42,6 +44,14 @@ pub struct Stats {
     pub waiting: usize,
     /// Goroutines that were last seen using their thread's state, and so may not leave it.
     pub tied_goroutines: usize,
+
+    /// Stacks that are in use, or free and kept warm for the next goroutine.
+    pub stacks: usize,
+    /// The least memory that they take, in bytes: a page each, or the copy of a packed one.
+    /// [`stack_usage`](super::stack_usage) measures it, at a cost for each stack.
+    pub stack_memory: usize,
+    /// The address space that is set aside for stacks, in bytes. It takes no memory.
+    pub stack_reserved: usize,
 
     /// How long the runtime has been running.
     pub uptime: Duration,
@@ -97,6 +107,7 @@ impl Stats {
     pub(crate) fn of(scheduler: &Scheduler) -> Self {
         let census = scheduler.census();
         let (total_time, idle_time) = scheduler.total_and_idle_time();
+        let stack::Totals { stacks, reserved, packed_stacks, packed } = stack::totals();
         let mut stats = Self {
             procs: scheduler.procs(),
             idle_procs: census.idle.processors,
@@ -107,6 +118,9 @@ impl Stats {
             local_queues: scheduler.queue_lengths().collect(),
             goroutines: scheduler.goroutines(),
             tied_goroutines: scheduler.tied_goroutines(),
+            stacks,
+            stack_memory: stacks.saturating_sub(packed_stacks) * page_size() + packed,
+            stack_reserved: reserved,
             uptime: scheduler.uptime(),
             total_time,
             idle_time,

@@ -33,7 +33,7 @@ fn lines_have_gos_format_and_come_while_all_is_busy_and_stderr_is_locked() {
         });
         is_locked.recv().unwrap();
         let _hogs = Hogs::start(3);
-        await_lines(3, "running=2 runnable=0 preempted=2 blocked=0 waiting=0 idle=");
+        await_lines(3, "running=2 runnable=0 preempted=2 blocked=0 waiting=0 stacks=");
         runtime::stop_the_world(|| await_lines(3, "running=0"));
     });
     let outcome = child.run(&[("GOMAXPROCS", "2"), ("GORO_SCHEDTRACE", " 2 MS ")]);

@@ -43,6 +43,8 @@ fn waiting_and_blocked_goroutines_leave_everything_idle() {
         assert_eq!((stats.goroutines, stats.global_queue), (502, 0));
         assert_eq!(stats.local_queues, vec![0; stats.procs]);
         assert!(stats.hand_offs >= 2, "{stats:?}");
+        assert!(stats.stacks >= 502, "{stats:?}");
+        assert!((502 * 4096..stats.stack_reserved).contains(&stats.stack_memory), "{stats:?}");
     });
 }
 

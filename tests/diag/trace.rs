@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::process::ExitStatusExt;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc;
 use std::time::Duration;
 use std::{env, fs, process, thread};
@@ -104,9 +106,17 @@ fn runs_say_who_ran_and_why_they_stopped() {
 #[test]
 fn a_goroutine_that_runs_from_before_until_after_is_seen() {
     with_procs(&[1], || {
-        let _hog = Hogs::start(1);
-        stats_when(|stats| stats.running == 1 && stats.latency.count() > 0);
-        let records = Records::of(|| _ = stats_when(|stats| stats.running == 1));
+        static LAPS: AtomicU64 = AtomicU64::new(0);
+        let count_laps = || loop {
+            LAPS.fetch_add(runtime::current_proc().is_some().into(), Relaxed);
+        };
+        let await_whole_lap = || {
+            let laps = LAPS.load(Relaxed);
+            stats_when(|_| LAPS.load(Relaxed) >= laps + 2);
+        };
+        Builder::new().name("hog").spawn(count_laps).unwrap();
+        await_whole_lap();
+        let records = Records::of(await_whole_lap);
         assert_eq!(records.stops("hog").last(), Some(&"still running"));
     });
 }
@@ -202,16 +212,16 @@ fn errors_are_reported_and_leave_room_for_the_next_trace() {
 }
 
 #[test]
-fn the_variable_gives_a_whole_file_however_the_process_exits() {
+fn the_variable_gives_a_whole_file_whoever_exits() {
     let child = Child::running(|| {
         let _hogs = std::mem::ManuallyDrop::new(Hogs::start(2));
-        let exits = env::var_os("EXITS").is_some();
+        let exits = env::var_os("GOROUTINE_EXITS").is_some();
         let last = move || exits.then(|| process::exit(3));
         Builder::new().name("last").spawn(last).unwrap().join().unwrap();
     });
     let file = tempfile::NamedTempFile::new().unwrap();
     let path = format!(" {} ", file.path().display());
-    for (how, code) in [("RETURNS", 0), ("EXITS", 3)] {
+    for (how, code) in [("THREAD_EXITS", 0), ("GOROUTINE_EXITS", 3)] {
         fs::write(&file, "x".repeat(1 << 20)).unwrap();
         let outcome = child.run(&[("GORO_TRACE", &path), ("GOMAXPROCS", "2"), (how, "1")]);
         assert_eq!(outcome.status.code(), Some(code), "{}", outcome.context);
