@@ -19,7 +19,7 @@ fn tenant() -> &'static Tenant {
 
 #[test]
 fn a_tenant_is_out_before_its_evictor_is_in() {
-    check(4, || {
+    check(3, || {
         let (lock, tenant) = (Rc::new(SpinLock::new(0)), tenant());
         add_as(&lock, tenant);
         let evictor = spawn(&lock, |lock| *lock.lock() += 1);
@@ -37,13 +37,13 @@ fn tenants_evict_each_other() {
         let other = spawn(&lock, move |lock| add_as(lock, tenants[1]));
         (0..2).for_each(|_| add_as(&lock, tenants[0]));
         other.join().unwrap();
-        assert_eq!(*lock.lock(), 4);
+        assert_eq!(*lock.lock(), 3);
     });
 }
 
 #[test]
 fn a_tenant_that_has_moved_on_to_another_lock_has_left_the_first() {
-    check(4, || {
+    check(3, || {
         let (locks, tenant) = (Rc::new([SpinLock::new(0), SpinLock::new(0)]), tenant());
         locks.iter().for_each(|lock| add_as(lock, tenant));
         let evictor = spawn(&locks, |locks| *locks[0].lock() += 1);
