@@ -21,11 +21,8 @@ use crate::sys::barrier;
 use crate::sys::clock::Time;
 use crate::sys::cpu_alarm::CpuAlarm;
 use crate::sys::observe::ThreadId;
+use crate::sys::own::OWN;
 use crate::unwind::Registers;
-
-thread_local! {
-    static CURRENT: Cell<Option<&'static Machine>> = const { Cell::new(None) };
-}
 
 /// Never freed, because the monitor may still be looking at it. A new thread reuses it instead.
 #[repr(align(128))]
@@ -90,18 +87,18 @@ impl Machine {
     /// the first thread's address; and the read is volatile so that it cannot keep the result.
     #[inline(never)]
     pub fn current() -> Option<&'static Self> {
-        // SAFETY: the cell is this thread's own.
-        CURRENT.with(|current| unsafe { current.as_ptr().read_volatile() })
+        // SAFETY: the cell is this thread's own, and is null or points at a machine.
+        OWN.with(|own| unsafe { own.machine.as_ptr().read_volatile().cast::<Self>().as_ref() })
     }
 
     /// Makes this the calling thread's machine while `body` runs.
     pub fn occupy(&'static self, alarm: Option<CpuAlarm>, body: impl FnOnce()) {
         self.thread.store(ThreadId::current().0, Relaxed);
         *self.alarm.lock() = alarm;
-        CURRENT.set(Some(self));
-        self.home.move_in(CURRENT.with(|current| current.as_ptr().addr()));
+        OWN.with(|own| own.machine.set(ptr::from_ref(self).cast()));
+        self.home.move_in();
         body();
-        CURRENT.set(None);
+        OWN.with(|own| own.machine.set(ptr::null()));
         self.pins.set(0);
         *self.alarm.lock() = None;
     }

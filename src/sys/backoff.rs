@@ -1,27 +1,21 @@
 //! Waiting for another thread that is only a few instructions from done.
 
-use std::cell::Cell;
 use std::time::Duration;
 use std::{hint, thread};
 
 use super::clock::Time;
-
-thread_local! {
-    static SNOOZES: Cell<u32> = const { Cell::new(0) };
-    /// When the thread last came back to a lock, and for how long it had stood back.
-    static LAST_RETURN: Cell<(Time, Duration)> = const { Cell::new((Time::ZERO, Duration::ZERO)) };
-}
+use super::own::OWN;
 
 /// How often this thread has had to wait for another. It wraps around.
 #[inline(never)]
 pub fn collisions() -> u32 {
-    SNOOZES.get()
+    OWN.with(|own| own.collisions.get())
 }
 
 /// Counts a delay that another thread has caused as so many collisions.
 #[inline(never)]
 pub fn count_collisions(count: u32) {
-    SNOOZES.set(SNOOZES.get().wrapping_add(count));
+    OWN.with(|own| own.collisions.update(|before| before.wrapping_add(count)));
 }
 
 /// Spins, then yields, then naps: the other thread may have been descheduled, and with a lower
@@ -59,12 +53,12 @@ pub fn stand_back() {
     const SHORTEST: Duration = Duration::from_nanos(250);
     const LONGEST: Duration = Duration::from_micros(2);
 
-    let (now, (returned, last_wait)) = (Time::now(), LAST_RETURN.get());
+    let (now, (returned, last_wait)) = (Time::now(), OWN.with(|own| own.last_return.get()));
     let wait = match now - returned < AT_ONCE {
         true => (last_wait * 2).clamp(SHORTEST, LONGEST),
         false => last_wait / 2,
     };
-    LAST_RETURN.set((now + wait, wait));
+    OWN.with(|own| own.last_return.set((now + wait, wait)));
     count_collisions(wait.as_micros() as u32);
     while wait >= SHORTEST && !(now + wait).has_passed() {
         hint::spin_loop();

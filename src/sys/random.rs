@@ -1,14 +1,11 @@
 //! Numbers that are random enough for fair choices, and cost a few cycles.
 
-use std::cell::Cell;
 use std::hash::{BuildHasher, RandomState};
+
+use super::own::OWN;
 
 /// The fraction of the golden ratio, whose multiples spread evenly.
 const STRIDE: u64 = 0x9e37_79b9_7f4a_7c15;
-
-thread_local! {
-    static COUNTER: Cell<u64> = const { Cell::new(0) };
-}
 
 pub struct Random(u64);
 
@@ -16,11 +13,11 @@ impl Random {
     /// Not inlined, or the thread-local's address could tie a goroutine to its thread.
     #[inline(never)]
     pub fn new() -> Self {
-        let count = match COUNTER.get() {
+        let count = match OWN.with(|own| own.random.get()) {
             0 => RandomState::new().hash_one(()),
             count => count,
         };
-        COUNTER.set(count.wrapping_add(STRIDE));
+        OWN.with(|own| own.random.set(count.wrapping_add(STRIDE)));
         Self(count)
     }
 

@@ -60,6 +60,9 @@ mod chan {
 mod sys {
     pub mod clock;
     pub mod entered;
+    #[path = "../../../src/sys/own.rs"]
+    #[allow(dead_code, reason = "the models need only part of it")]
+    pub mod own;
     #[path = "../../../src/sys/random.rs"]
     pub mod random;
     pub mod schedule;

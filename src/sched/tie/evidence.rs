@@ -16,6 +16,7 @@ use std::thread;
 
 use super::counts;
 use super::stdio::{LockImages, ThreadNumber};
+use crate::sys::own;
 use crate::sys::tls::{self, holds, peek};
 
 const WORD: usize = size_of::<usize>();
@@ -49,8 +50,8 @@ pub enum Loans {
 /// What is known of one thread's thread-locals.
 pub struct ThreadState {
     ranges: Vec<Range<usize>>,
-    /// The runtime's own thread-local, whose address unoptimised code leaves all over the stack.
-    own: usize,
+    /// The runtime's own thread-locals, which are no evidence.
+    own: Range<usize>,
     slots: Vec<Slot>,
     /// The indices of the slots that hold a pointer.
     pointing: Vec<usize>,
@@ -85,10 +86,10 @@ struct Slot {
 
 impl ThreadState {
     /// Takes stock of the calling thread, before any goroutine has run on it.
-    pub fn of_current_thread(own: usize) -> Self {
+    pub fn of_current_thread() -> Self {
         // This is an `Arc` that channels and locks keep clones of. Made now, it is never suspected.
         let number = ThreadNumber::of(&thread::current());
-        let blocks = tls::blocks();
+        let (blocks, own) = (tls::blocks(), own::range());
         let rust_words = blocks.iter().filter(|block| block.is_rust).flat_map(|block| {
             (block.range.start.next_multiple_of(WORD)..block.range.end & !(WORD - 1)).step_by(WORD)
         });
@@ -98,6 +99,7 @@ impl ThreadState {
                 .is_ok_and(|offset| counts.binary_search(&offset).is_ok())
         };
         let slots = rust_words
+            .filter(|address| !own.contains(address))
             .map(|address| Slot {
                 address,
                 // SAFETY: the word is in one of this thread's blocks.
@@ -182,7 +184,7 @@ impl ThreadState {
             let is_borrowed = |slot: &Slot| {
                 word.wrapping_sub(slot.value) < POINTEE_REACH && slot.points_at_cell()
             };
-            (self.ranges.iter().any(|range| range.contains(&word)) && word != self.own)
+            (self.ranges.iter().any(|range| range.contains(&word)) && !self.own.contains(&word))
                 || (self.pointees.contains(&word) && self.pointers().any(is_borrowed))
         })
     }

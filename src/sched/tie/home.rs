@@ -117,10 +117,9 @@ struct Inbox {
 }
 
 impl Home {
-    /// Call on the machine's thread before it runs any goroutine. `own` is the address of the
-    /// runtime's thread-local.
-    pub fn move_in(&self, own: usize) {
-        let state = ThreadState::of_current_thread(own);
+    /// Call on the machine's thread before it runs any goroutine.
+    pub fn move_in(&self) {
+        let state = ThreadState::of_current_thread();
         *self.state.lock() = Some(state);
     }
 
