@@ -1,10 +1,15 @@
-//! Refuses unsupported targets and picks the stack-switching back end.
+//! Refuses unsupported targets, picks the stack-switching back end, and notices a sanitizer.
 
 use std::env;
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
     println!(r#"cargo::rustc-check-cfg=cfg(switch, values("corosensei", "x86_64", "aarch64"))"#);
+
+    println!("cargo::rustc-check-cfg=cfg(address_sanitizer)");
+    if env::var("CARGO_CFG_SANITIZE").is_ok_and(|sanitizers| sanitizers.contains("address")) {
+        println!("cargo::rustc-cfg=address_sanitizer");
+    }
 
     let arch = variable("CARGO_CFG_TARGET_ARCH");
     let supported = variable("CARGO_CFG_TARGET_OS") == "linux"

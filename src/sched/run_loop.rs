@@ -18,8 +18,9 @@ use super::task::MACHINE_FREES;
 use super::tie::Admission;
 use super::{Scheduler, goroutine, rest};
 use crate::switch::Step;
-use crate::sys::clock::{Stamp, Time};
+use crate::sys::clock::Time;
 use crate::sys::fatal::fatal;
+use crate::sys::sanitizer;
 
 /// Tied goroutines get this many turns in a row before the processor's own queue gets one.
 const LONGEST_MAIL_STREAK: u32 = 61;
@@ -239,9 +240,8 @@ impl RunLoop {
             has_listened = true;
             Netpoll::listen(parker, alarm, &mut events)
         });
+        // Reading the clock also brings stamps up to date, after the monitor has slept too.
         let now = Time::now();
-        // The monitor, which does this otherwise, may have been asleep too.
-        Stamp::advance(now);
         self.inside.deliver_io(&events);
         self.serves_io = has_listened && awakening == Awakening::Alarm;
         if doze_until == Time::NEVER {
@@ -283,7 +283,11 @@ impl RunLoop {
             let started = goroutine.started();
             (*started.stack.get()).activate();
             machine.running.set(Some(goroutine));
-            let step = (*started.fiber.get()).resume(machine.address());
+            let step = sanitizer::visit_stack(
+                || (*started.stack.get()).range(),
+                #[inline(always)]
+                || (*started.fiber.get()).resume(machine.address()),
+            );
             machine.running.set(None);
             (*started.stack.get()).deactivate();
             step
@@ -337,6 +341,8 @@ impl RunLoop {
     fn bury(&mut self, goroutine: GoroutineRef, frees_record: bool) {
         // SAFETY: the fiber has finished, and nobody will read the stack from the record again.
         let stack = unsafe { goroutine.started().stack.get().read() };
+        // Its first frames have not returned.
+        sanitizer::forget_frames(stack.range());
         self.inside.machine().after_finish(goroutine);
         goroutine.status.vacate();
         // SAFETY: the goroutine is off its stack, and has seen its task go.

@@ -14,6 +14,7 @@ use super::entered::{Entered, enter};
 use super::goroutine::Started;
 use super::machine::Machine;
 use crate::stack::{SizeClass, Stack};
+use crate::sys::sanitizer;
 use crate::{switch, sys};
 
 const SEGMENT: SizeClass = SizeClass::for_limit(1 << 20).expect("there is such a class");
@@ -114,7 +115,8 @@ pub fn on_segment(body: &mut dyn FnMut()) -> io::Result<()> {
         segment = exchange(left);
     };
     // SAFETY: the segment is ours and active. It is active again whenever a goroutine is resumed.
-    unsafe { switch::call_on(range, &mut visit) };
+    let call = || unsafe { switch::call_on(range.clone(), &mut visit) };
+    sanitizer::visit_stack(|| range.clone(), call);
     give(scheduler, segment.expect("it was the caller's stack until now"));
     Ok(())
 }

@@ -18,6 +18,7 @@ use super::pool::{Pool, Slot};
 use super::{Stack, codec, guard};
 use crate::sys::fatal::fatal;
 use crate::sys::memory::{self, Access};
+use crate::sys::sanitizer;
 use crate::sys::tls::peek;
 
 /// Deeper stacks fill most of their pages, and would be slow to bring back.
@@ -169,6 +170,7 @@ impl Packed {
         // SAFETY: passed on to the caller.
         let words = frames.clone().step_by(WORD).map(|address| unsafe { peek(address) });
         codec::encode(words, frames.end, scratch);
+        sanitizer::forget_frames(frames.clone());
         let index = index_for(scratch.len());
         let copy = COPIES[index].take_one().ok()?;
         // SAFETY: the slot is ours, and long enough.
