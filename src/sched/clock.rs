@@ -6,7 +6,7 @@
 use std::time::{Duration, Instant};
 
 use super::bubble;
-use crate::sys::clock::Time;
+use crate::sys::clock::{Stamp, Time};
 
 #[inline]
 pub fn now() -> Time {
@@ -32,8 +32,10 @@ pub fn at(instant: Instant) -> Time {
     in_bubble.unwrap_or_else(|| Time::after(instant.saturating_duration_since(Instant::now())))
 }
 
-/// Reads no clock for [`Time::NEVER`].
+/// Reads no clock for a deadline that is far off, so that asking a context is cheap.
 #[inline]
 pub fn has_passed(deadline: Time) -> bool {
-    deadline != Time::NEVER && deadline <= now()
+    let really = || !Stamp::is_well_before(deadline) && deadline <= Time::now();
+    deadline != Time::NEVER
+        && bubble::with_current(|bubble| deadline <= bubble.now()).unwrap_or_else(really)
 }

@@ -1,8 +1,8 @@
 //! Monotonic time in one word, so that a deadline fits in an atomic.
 
 use std::ops::{Add, Sub};
-use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::time::Duration;
 
 use crossbeam_utils::CachePadded;
@@ -21,7 +21,9 @@ impl Time {
     #[inline]
     pub fn now() -> Self {
         let now = ClockId::CLOCK_MONOTONIC.now().expect("Linux has a monotonic clock");
-        Self(now.tv_sec() as u64 * 1_000_000_000 + now.tv_nsec() as u64)
+        let now = Self(now.tv_sec() as u64 * 1_000_000_000 + now.tv_nsec() as u64);
+        Stamp::advance(now);
+        now
     }
 
     #[inline]
@@ -59,8 +61,15 @@ impl Sub for Time {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Stamp(u32);
 
-/// The time of the last [`Stamp::advance`].
-static LATEST: CachePadded<AtomicU32> = CachePadded::new(AtomicU32::new(0));
+static LATEST: CachePadded<Latest> =
+    CachePadded::new(Latest { tick: AtomicU64::new(0), is_fresh: AtomicBool::new(false) });
+
+struct Latest {
+    /// Of the latest time that any thread has read. Relaxed: it only rises, and orders nothing.
+    tick: AtomicU64,
+    /// Whether some thread reads the clock many times a tick.
+    is_fresh: AtomicBool,
+}
 
 impl Stamp {
     const TICK_BITS: u32 = 26;
@@ -69,14 +78,28 @@ impl Stamp {
         Self((time.0 >> Self::TICK_BITS) as u32)
     }
 
-    /// Keeps stamps up to date. It writes to shared memory only once a tick.
+    /// It writes to shared memory only once a tick.
     #[inline]
-    pub fn advance(now: Time) {
-        let Self(now) = Self::at(now);
-        // Relaxed, here and below: a stamp orders nothing.
-        if LATEST.load(Relaxed) != now {
-            LATEST.store(now, Relaxed);
+    fn advance(now: Time) {
+        let tick = now.0 >> Self::TICK_BITS;
+        if LATEST.tick.load(Relaxed) < tick {
+            LATEST.tick.fetch_max(tick, Relaxed);
         }
+    }
+
+    /// Says whether the caller will be reading the clock every few milliseconds.
+    pub fn keep_fresh(is_fresh: bool) {
+        Time::now();
+        // Release pairs with `is_well_before`, which then sees that reading.
+        LATEST.is_fresh.store(is_fresh, Release);
+    }
+
+    /// Whether `deadline` is known, without the clock, to be over a tick away. It is never true of
+    /// one that the caller, or whoever woke it, has seen pass.
+    #[inline]
+    pub fn is_well_before(deadline: Time) -> bool {
+        LATEST.is_fresh.load(Acquire)
+            && LATEST.tick.load(Relaxed) + 1 < deadline.0 >> Self::TICK_BITS
     }
 
     pub fn elapsed(self) -> Duration {
@@ -96,7 +119,7 @@ pub struct SharedStamp(AtomicU32);
 impl SharedStamp {
     #[inline(always)]
     pub fn set_to_now(&self) {
-        self.0.store(LATEST.load(Relaxed), Relaxed);
+        self.0.store(LATEST.tick.load(Relaxed) as u32, Relaxed);
     }
 
     #[inline]

@@ -36,6 +36,16 @@ func withTimeoutWatched(count uint64) []figure {
 	})
 }
 
+func isDone(count uint64) []figure {
+	ctx, cancel := context.WithTimeout(context.Background(), contextTimeout)
+	defer cancel()
+	start := time.Now()
+	for range count {
+		checkEnded(ctx, false)
+	}
+	return []figure{nanosEach(time.Since(start), count)}
+}
+
 func checkEnded(ctx context.Context, expected bool) {
 	if (ctx.Err() != nil) != expected {
 		panic("the context is in the wrong state")

@@ -68,6 +68,7 @@ var workloads = map[string]workload{
 	"with-cancel":          withCancel,
 	"with-timeout":         withTimeout,
 	"with-timeout-watched": withTimeoutWatched,
+	"is-done":              isDone,
 	"cancel-many":          cancelMany,
 }
 

@@ -93,10 +93,13 @@ impl Monitor {
         let idle = &self.scheduler.idle;
         // A runtime that is busy from before this thread runs may never have to wake it.
         self.scheduler.janitor.schedule();
+        Stamp::keep_fresh(true);
         loop {
             if !self.has_interrupted && idle.try_excuse_monitor() {
                 super::deadlock::nudge();
+                Stamp::keep_fresh(false);
                 idle.monitor_wanted.park();
+                Stamp::keep_fresh(true);
                 self.scheduler.janitor.schedule();
                 self.watches.iter_mut().take(self.scheduler.procs()).for_each(Watch::forget);
             }
@@ -144,7 +147,7 @@ impl Monitor {
     fn begin_round(&self) -> Round {
         let scheduler = self.scheduler;
         let now = Time::now();
-        Stamp::advance(now);
+
         let batches: usize = scheduler.open_queues().map(|queue| queue.batches()).sum();
         let mut waiting = batches + scheduler.sidelines.long_runners();
         let mut urgent = scheduler.sidelines.returning() + usize::from(Netpoll::has_events());

@@ -100,6 +100,7 @@ pub const WORKLOADS: &[Workload] = &[
     Workload::context("with-cancel", 500_000, UNDER_EACH_PARENT),
     Workload::context("with-timeout", 300_000, UNDER_EACH_PARENT),
     Workload::context("with-timeout-watched", 200_000, UNDER_EACH_PARENT),
+    Workload::context("is-done", 10_000_000, &["ns with a deadline"]),
     Workload::context("cancel-many", 50_000, &["ns per child", "ns per waiter"]),
 ];
 

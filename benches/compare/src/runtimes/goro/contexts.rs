@@ -30,6 +30,13 @@ pub fn with_timeout_watched(count: u64) -> Figures {
     })
 }
 
+pub fn is_done(count: u64) -> Figures {
+    let (ctx, _cancel) = Context::background().with_timeout(CONTEXT_TIMEOUT).with_cancel();
+    let start = Instant::now();
+    (0..count).for_each(|_| assert!(!black_box(&ctx).is_done()));
+    vec![Figure::nanos_each(start.elapsed(), count)]
+}
+
 /// Times `round` under the background, under a cancellable parent, and with that parent shared.
 fn under_each_parent(count: u64, round: impl Fn(&Context) + Sync) -> Figures {
     let (root, _cancel) = Context::background().with_cancel();

@@ -71,6 +71,7 @@ fn run_workload(name: &str, size: u64) -> Figures {
         "with-cancel" => contexts::with_cancel(size),
         "with-timeout" => contexts::with_timeout(size),
         "with-timeout-watched" => contexts::with_timeout_watched(size),
+        "is-done" => contexts::is_done(size),
         "cancel-many" => contexts::cancel_many(size),
         "yield" => scheduling::yields(size),
         "hog" => scheduling::hog(size),
