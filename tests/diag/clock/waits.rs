@@ -213,3 +213,11 @@ fn tests_have_a_clock_each_beside_the_real_one() {
         real.join().unwrap();
     });
 }
+
+#[test]
+fn the_clock_is_exact_however_goroutines_are_shuffled() {
+    on_each_procs(|| {
+        goro::runtime::Config::new().shuffle_scheduling(true).install().unwrap();
+        patient().run(|| goro::scope(|s| (0..4).for_each(|_| _ = go!(s, every_wait))));
+    });
+}
