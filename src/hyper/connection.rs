@@ -3,7 +3,7 @@
 use std::future::poll_fn;
 use std::io;
 use std::net::SocketAddr;
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU8};
@@ -20,6 +20,7 @@ use super::request::Refusal;
 use super::rt::Sleep;
 use super::{Executor, Request, ResponseFuture, ResponseWriter, Server, service};
 use crate::net::TcpStream;
+use crate::sched::Driver;
 use crate::sync::{Mutex, WaitGroup};
 
 pub const MOST_STREAMS: u32 = 200;
@@ -82,35 +83,38 @@ where
     site.clients.add(1);
     let [speaks_http1, was_active, has_sent_body] = Default::default();
     let client = Client { site: Arc::clone(site), peer, speaks_http1, was_active, has_sent_body };
-    crate::spawn(move || Arc::new(client).serve(stream));
+    Driver::spawn(async move { _ = Arc::new(client).serve(stream).await });
 }
 
 impl<F> Client<F>
 where
     F: Fn(Request, &mut ResponseWriter) -> io::Result<()> + Send + Sync + 'static,
 {
-    fn serve(self: Arc<Self>, stream: TcpStream) -> io::Result<()> {
+    async fn serve(self: Arc<Self>, stream: TcpStream) -> io::Result<()> {
         stream.set_nodelay(true)?;
         // For the end of a response, which no handler waits for. Some sandboxes lack the option.
-        _ = SockRef::from(&stream)
-            .set_tcp_user_timeout(Some(self.site.server.limits.stall_timeout));
-        let is_malformed = crate::block_on(self.converse(stream.try_clone()?));
+        let stall_timeout = self.site.server.limits.stall_timeout;
+        _ = SockRef::from(&stream).set_tcp_user_timeout(Some(stall_timeout));
+        let is_malformed = self.converse(stream.try_clone()?).await;
         if is_malformed || self.has_sent_body.load(Relaxed) {
+            // This blocks only the connection's own goroutine.
             stream.shutdown_and_drain(LINGER)?;
         }
         Ok(())
     }
 
-    /// The future says whether hyper has refused a request. Boxed and not inlined, to keep the
-    /// frames that wait small.
-    #[inline(never)]
-    fn converse(self: &Arc<Self>, stream: TcpStream) -> Pin<Box<impl Future<Output = bool>>> {
+    /// Returns whether hyper has refused a request.
+    async fn converse(self: &Arc<Self>, stream: TcpStream) -> bool {
         let client = Arc::clone(self);
         let service = service_fn(move |request| client.respond(request));
-        let mut connection = Box::pin(self.site.protocols.serve_connection(stream, service));
+        let mut connection = pin!(self.site.protocols.serve_connection(stream, service));
         let mut minder = Minder::new(self);
         let mut is_closing = false;
-        Box::pin(poll_fn(move |task| {
+        poll_fn(|task| {
+            if !self.speaks_http1.load(Relaxed) && self.handlers() > 0 {
+                // Responses that are nearly ready can then share a write.
+                crate::yield_now();
+            }
             let phase = minder.poll(task);
             if phase == Phase::Stopped {
                 return Poll::Ready(false);
@@ -125,7 +129,8 @@ where
             polled.map(|result| {
                 result.is_err_and(|error| error.downcast_ref().is_some_and(hyper::Error::is_parse))
             })
-        }))
+        })
+        .await
     }
 
     fn respond(self: &Arc<Self>, request: hyper::Request<Incoming>) -> ResponseFuture {
@@ -162,7 +167,7 @@ impl<F> Drop for Client<F> {
 /// no timeout in HTTP/2.
 struct Minder<'a, F> {
     client: &'a Arc<Client<F>>,
-    /// Among the site's wakers. That of `block_on` never changes.
+    /// Among the site's wakers. A driver's never changes.
     key: Option<usize>,
     next_look: Sleep,
     phase: Phase,

@@ -10,6 +10,7 @@ use hyper::Response;
 use hyper::body::{Body, Bytes, Frame, SizeHint};
 
 use crate::context::Cancel;
+use crate::sched::{Driver, Errand};
 
 /// What a handler sends at once. The first has the head.
 pub struct Piece {
@@ -38,12 +39,6 @@ pub struct Inlet(Arc<Pipe>);
 struct Outlet {
     pipe: Arc<Pipe>,
     cancel: Cancel,
-}
-
-pub fn pipe(cancel: Cancel) -> (Inlet, ResponseFuture) {
-    let pipe = Arc::<Pipe>::default();
-    let inlet = Inlet(Arc::clone(&pipe));
-    (inlet, ResponseFuture(Some(Outlet { pipe, cancel })))
 }
 
 impl Pipe {
@@ -115,24 +110,40 @@ impl Outlet {
 /// The response of a [`Service`](super::Service), which is ready once its handler has flushed or
 /// returned.
 #[must_use = "dropping it cancels the handler's context"]
-pub struct ResponseFuture(Option<Outlet>);
+pub struct ResponseFuture {
+    outlet: Option<Outlet>,
+    /// Until the first poll.
+    handler: Option<Errand>,
+}
+
+impl ResponseFuture {
+    /// `prepare` gets the other end, and returns what is to write to it.
+    pub(super) fn new(cancel: Cancel, prepare: impl FnOnce(Inlet) -> Option<Errand>) -> Self {
+        let pipe = Arc::<Pipe>::default();
+        Self { handler: prepare(Inlet(Arc::clone(&pipe))), outlet: Some(Outlet { pipe, cancel }) }
+    }
+}
 
 impl Future for ResponseFuture {
     type Output = Result<Response<ResponseBody>, Infallible>;
 
     fn poll(mut self: Pin<&mut Self>, task: &mut Context<'_>) -> Poll<Self::Output> {
-        Outlet::poll_next(&mut self.0, task.waker()).map(|first| {
+        let polled = Outlet::poll_next(&mut self.outlet, task.waker());
+        if let Some(handler) = self.handler.take() {
+            Driver::run_errand(task.waker(), handler);
+        }
+        polled.map(|first| {
             let Some(Piece { head: Some(head), data, .. }) = first else {
                 panic!("a response was polled after it was ready");
             };
-            Ok(head.map(|()| ResponseBody { data, rest: self.0.take() }))
+            Ok(head.map(|()| ResponseBody { data, rest: self.outlet.take() }))
         })
     }
 }
 
 impl Drop for ResponseFuture {
     fn drop(&mut self) {
-        Outlet::abandon(&mut self.0);
+        Outlet::abandon(&mut self.outlet);
     }
 }
 

@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use hyper::rt::ReadBufCursor;
 
 use crate::net::{Shutdown, TcpStream, UnixStream};
+use crate::sched::Driver;
 use crate::time::{self, AfterFunc};
 
 /// Stands in for a time that an `Instant` cannot hold.
@@ -74,9 +75,7 @@ pub struct Executor;
 
 impl<F: Future + Send + 'static> hyper::rt::Executor<F> for Executor {
     fn execute(&self, future: F) {
-        // On the stack, its unused parts would keep stale addresses and raise false alarms.
-        let future = Box::pin(future);
-        crate::spawn(move || drop(crate::block_on(future)));
+        Driver::spawn(async move { drop(future.await) });
     }
 }
 

@@ -69,7 +69,7 @@ impl Server {
     /// Serves until `context` ends or the listener is closed. It then closes the listener and idle
     /// connections, and returns once the requests that are under way have been answered.
     ///
-    /// `handler` runs in a goroutine for each request, under a [`Context`] that is cancelled if the
+    /// `handler` runs for each request, in a goroutine and under a [`Context`] that is cancelled if the
     /// client leaves early. If it fails or panics, that is printed, and the client gets 500, or a
     /// response that is visibly cut off.
     ///

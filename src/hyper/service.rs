@@ -10,7 +10,7 @@ use std::time::Duration;
 use hyper::body::{Body, Incoming};
 use hyper::{Method, Response};
 
-use super::pipe::{ResponseBody, ResponseFuture, pipe};
+use super::pipe::{ResponseBody, ResponseFuture};
 use super::request::Refusal;
 use super::{Request, RequestBody, ResponseWriter};
 use crate::context::Context;
@@ -44,8 +44,8 @@ impl Limits {
     }
 }
 
-/// Runs a blocking function for each request, in a goroutine of its own. Use it with hyper's
-/// builders where a [`Server`](super::Server) does not fit. Handlers behave as they do there.
+/// Runs a blocking function for each request, in a goroutine. Use it with hyper's builders where a
+/// [`Server`](super::Server) does not fit. Handlers behave as they do there.
 ///
 /// ```
 /// use std::io::{self, Write};
@@ -103,7 +103,7 @@ where
     }
 }
 
-/// Starts a goroutine for `handler`, or answers with a refusal.
+/// The response of `handler`, or a refusal.
 pub fn start(
     request: hyper::Request<Incoming>,
     limits: Limits,
@@ -114,20 +114,22 @@ pub fn start(
     >,
 ) -> ResponseFuture {
     let (context, cancel) = Context::background().with_cancel();
-    let (inlet, future) = pipe(cancel);
-    let mut response = ResponseWriter::new(inlet, limits, peer, request.method() != Method::HEAD);
-    match limits.check_size(request.body().size_hint().lower()).and(handler) {
-        Err(refusal) => _ = response.finish(Err(refusal.into())),
-        Ok(handler) => drop(crate::spawn(move || {
+    let wants_body = request.method() != Method::HEAD;
+    let handler = limits.check_size(request.body().size_hint().lower()).and(handler);
+    ResponseFuture::new(cancel, |inlet| {
+        let mut response = ResponseWriter::new(inlet, limits, peer, wants_body);
+        let handler = handler.map_err(|refusal| response.finish(Err(refusal.into()))).ok()?;
+        Some(Box::new(move |come_back: &mut dyn FnMut()| {
             let request = request.map(|incoming| RequestBody::new(incoming, limits));
             let result = context.run(|| handler(request, &mut response));
+            // If that succeeds, nothing has been sent, and so there is room for the rest.
+            come_back();
             if let Err(error) = response.finish(result) {
                 // Quoted, since it may hold the client's text.
                 _ = writeln!(io::stderr(), "goro: an HTTP handler failed: {:?}", error.to_string());
             }
-        })),
-    }
-    future
+        }))
+    })
 }
 
 impl<F> Clone for Service<F> {

@@ -98,6 +98,8 @@ pub use cancellation::{Cancellation, Limit};
 use census::Capacity;
 pub use census::current_processor;
 pub use chime::Chime;
+#[cfg(feature = "hyper")]
+pub use chime::{Driver, Errand};
 pub use deadlock::OutsideWaker;
 pub use entered::{Entered, current_tenant, enter, enter_switchable};
 pub use family::Family;

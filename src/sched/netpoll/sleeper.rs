@@ -4,7 +4,7 @@ use std::panic::Location;
 use std::sync::Arc;
 use std::task::Waker;
 
-use crate::sched::chime::Chime;
+use crate::sched::chime::{Answer, Chime};
 use crate::sched::goroutine::Runnable;
 use crate::sched::{Claim, Scheduler, task};
 use crate::sys::fatal::fatal;
@@ -35,8 +35,11 @@ impl Sleeper {
     pub fn wake(self) -> Option<Runnable> {
         let claim = match self {
             Self::Waiter(claim) => claim,
-            Self::Future(Callback::Own(chime)) => chime.strike()?,
-            Self::Future(Callback::Foreign(waker)) => return Some(goroutine_for(waker)),
+            Self::Future(Callback::Own(chime)) => match chime.strike()? {
+                Answer::Waiter(claim) => claim,
+                Answer::Driver(driver) => return Some(goroutine_for(|| driver.run())),
+            },
+            Self::Future(Callback::Foreign(waker)) => return Some(goroutine_for(|| waker.wake())),
         };
         // SAFETY: the claim was the right to wake it.
         claim.wake().map(|woken| unsafe { Runnable::new(woken) })
@@ -44,10 +47,10 @@ impl Sleeper {
 }
 
 #[cold]
-fn goroutine_for(waker: Waker) -> Runnable {
+fn goroutine_for(work: impl FnOnce() + Send + 'static) -> Runnable {
     let admitted = Scheduler::get().admit();
     let admitted = admitted.unwrap_or_else(|error| fatal!("no goroutine for a waker: {error}"));
-    task::create_detached(admitted, Location::caller(), None, move || waker.wake())
+    task::create_detached(admitted, Location::caller(), None, work)
 }
 
 /// Adapts `queue` to take sleepers.

@@ -1,9 +1,16 @@
 //! The runtime's own waker. Unlike any other it is not users' code, so the poller may wake it on
 //! the spot.
 
+mod driver;
+
 use std::sync::Arc;
 use std::task::{RawWaker, RawWakerVTable, Waker};
 use std::{mem, ptr};
+
+use driver::Desk;
+pub use driver::Driver;
+#[cfg(feature = "hyper")]
+pub use driver::Errand;
 
 use super::{Claim, Limit, WaitQueue, WaitReason, enter, enter_switchable, yield_now};
 use crate::base::spin::SpinLock;
@@ -17,6 +24,14 @@ struct State {
     /// It rang while nobody was waiting.
     has_rung: bool,
     waiter: WaitQueue,
+    desk: Desk,
+}
+
+/// Who is to answer a ring.
+pub enum Answer {
+    Waiter(Claim),
+    /// It needs a goroutine.
+    Driver(Driver),
 }
 
 /// A static, unlike the table behind `Wake`, has one address by which to know it.
@@ -74,15 +89,23 @@ impl Chime {
 
     fn ring(&self) {
         let mut entered = enter();
-        entered.wake_all(self.strike().into_iter());
+        match self.strike() {
+            Some(Answer::Waiter(claim)) => entered.wake(claim),
+            Some(Answer::Driver(driver)) => {
+                drop(entered);
+                driver.start();
+            }
+            None => {}
+        }
     }
 
     /// Rings from inside the runtime.
     #[inline]
-    pub(super) fn strike(&self) -> Option<Claim> {
+    pub(super) fn strike(&self) -> Option<Answer> {
         let mut state = self.0.lock();
-        let waiter = state.waiter.claim_first();
-        state.has_rung = waiter.is_none();
-        waiter
+        let waiter = state.waiter.claim_first().map(Answer::Waiter);
+        let answer = waiter.or_else(|| state.desk.unattended.take().map(Answer::Driver));
+        state.has_rung = answer.is_none();
+        answer
     }
 }
