@@ -41,6 +41,8 @@ pub struct Processor {
     pub fairness: Fairness,
     pub sampler: Sampler,
     pub caches: Caches,
+    /// The last turn that waited for a descriptor.
+    pub io_turn: u64,
     ids: Range<u64>,
 }
 
@@ -171,6 +173,7 @@ impl Processor {
             fairness: Fairness::default(),
             sampler: Sampler::NEW,
             caches,
+            io_turn: u64::MAX,
             ids: 0..0,
         })
     }

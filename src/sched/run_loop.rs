@@ -24,6 +24,8 @@ use crate::sys::sanitizer;
 
 /// Tied goroutines get this many turns in a row before the processor's own queue gets one.
 const LONGEST_MAIL_STREAK: u32 = 61;
+/// The monitor looks more than once before a timer that is this far off.
+const DISTANT: Duration = Duration::from_millis(10);
 
 pub struct RunLoop {
     inside: Inside,
@@ -33,8 +35,8 @@ pub struct RunLoop {
     mail_streak: u32,
     /// Whether `idle` counts this machine as spinning.
     spinning: bool,
-    /// Whether its last sleep was the listener's, and nobody called it. It then does not spin, which
-    /// for a server would be a cost on every request.
+    /// Whether its last sleep was the listener's and nobody called it, or its work has since run out
+    /// on I/O. It then does not spin, which for a server would be a cost on every request.
     serves_io: bool,
 }
 
@@ -195,6 +197,7 @@ impl RunLoop {
             return Search::Found(work);
         }
         processor.note_idle();
+        self.serves_io |= processor.has_just_served_io();
         self.spinning =
             self.spinning || (!self.serves_io && self.scheduler.idle.try_start_spinning());
         if self.spinning { self.thief.search(processor, home) } else { Search::Nothing }
@@ -202,7 +205,19 @@ impl RunLoop {
 
     fn stop_spinning(&mut self) {
         if std::mem::take(&mut self.spinning) {
-            self.scheduler.idle.stop_spinning(|| self.scheduler.outlook());
+            let has_processor = self.inside.processor().is_some();
+            self.scheduler.idle.stop_spinning(|| {
+                let mut outlook = self.scheduler.outlook();
+                // A server always has a timeout pending. Calling a sleeper to wait for it would cost
+                // a wake-up for every request, and while we hold a processor the monitor will.
+                if has_processor
+                    && outlook.next_timer != Time::NEVER
+                    && outlook.next_timer > Time::after(DISTANT)
+                {
+                    outlook.next_timer = Time::NEVER;
+                }
+                outlook
+            });
         }
     }
 
@@ -243,11 +258,12 @@ impl RunLoop {
         // Reading the clock also brings stamps up to date, after the monitor has slept too.
         let now = Time::now();
         self.inside.deliver_io(&events);
+        let has_served_io = self.serves_io;
         self.serves_io = has_listened && awakening == Awakening::Alarm;
         if doze_until == Time::NEVER {
             // Spinning for the next timer or request would keep a core busy at any load.
             let is_alarm = awakening == Awakening::Alarm;
-            self.thief.slept(if is_alarm { Duration::MAX } else { now - began });
+            self.thief.slept(if is_alarm || has_served_io { Duration::MAX } else { now - began });
         }
         self.spinning = awakening != Awakening::Dismissed;
         self.spinning

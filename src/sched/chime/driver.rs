@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::task::{Context, Waker};
 
 use super::{Chime, State};
-use crate::sched::{Limit, enter, enter_switchable, spawn};
+use crate::sched::{Limit, bubble, enter, enter_switchable, spawn};
 
 /// Blocking work for a future. Just before it wakes the future for the last time it should call its
 /// argument, which brings the goroutine back. After that it must not wait for the future.
@@ -41,7 +41,8 @@ impl Driver {
     #[track_caller]
     pub fn spawn(future: impl Future<Output = ()> + Send + 'static) {
         let chime = Arc::<Chime>::default();
-        Self { future: Box::pin(future), waker: chime.waker(), chime }.start();
+        let driver = Self { future: Box::pin(future), waker: chime.waker(), chime };
+        spawn(move || driver.run(), None).expect("failed to spawn a goroutine");
     }
 
     /// Has `errand` run once the poll that `waker` was given to is over, or else in a new goroutine.
@@ -55,11 +56,6 @@ impl Driver {
             });
         }
         errand.into_iter().for_each(run_apart);
-    }
-
-    #[track_caller]
-    pub(super) fn start(self) {
-        spawn(move || self.run(), None).expect("failed to spawn a goroutine");
     }
 
     pub fn run(mut self) {
@@ -91,10 +87,12 @@ impl Driver {
     #[inline(never)]
     fn go_on(self, errand: Errand) -> Option<Self> {
         let chime = Arc::clone(&self.chime);
+        // A successor would not be part of the test.
+        let is_in_test = bubble::with_current(|_| ()).is_some();
         // A goroutine whose errands never end gives way here.
         let entered = enter_switchable();
         let mut state = chime.0.lock();
-        if state.has_rung {
+        if state.has_rung || is_in_test {
             drop((state, entered));
             run_apart(errand);
             return Some(self);

@@ -3,6 +3,7 @@
 
 mod driver;
 
+use std::panic::Location;
 use std::sync::Arc;
 use std::task::{RawWaker, RawWakerVTable, Waker};
 use std::{mem, ptr};
@@ -12,8 +13,12 @@ pub use driver::Driver;
 #[cfg(feature = "hyper")]
 pub use driver::Errand;
 
-use super::{Claim, Limit, WaitQueue, WaitReason, enter, enter_switchable, yield_now};
+use super::goroutine::Runnable;
+use super::{
+    Claim, Limit, Scheduler, WaitQueue, WaitReason, enter, enter_switchable, task, yield_now,
+};
 use crate::base::spin::SpinLock;
+use crate::sys::fatal::fatal;
 
 /// Where one goroutine or thread waits between two polls of a future.
 #[derive(Default)]
@@ -91,10 +96,7 @@ impl Chime {
         let mut entered = enter();
         match self.strike() {
             Some(Answer::Waiter(claim)) => entered.wake(claim),
-            Some(Answer::Driver(driver)) => {
-                drop(entered);
-                driver.start();
-            }
+            Some(Answer::Driver(driver)) => entered.ready(goroutine_for(|| driver.run())),
             None => {}
         }
     }
@@ -108,4 +110,12 @@ impl Chime {
         state.has_rung = answer.is_none();
         answer
     }
+}
+
+/// For what a wake-up sets off. It belongs to no test, whoever the waker is.
+#[cold]
+pub(super) fn goroutine_for(work: impl FnOnce() + Send + 'static) -> Runnable {
+    let admitted = Scheduler::get().admit();
+    let admitted = admitted.unwrap_or_else(|error| fatal!("no goroutine for a waker: {error}"));
+    task::create_detached(admitted, Location::caller(), None, work)
 }

@@ -170,6 +170,16 @@ impl Scheduler {
 }
 
 impl Processor {
+    #[inline]
+    fn note_io_wait(&mut self) {
+        self.io_turn = self.shared.pulse.turn.get();
+    }
+
+    /// Whether its last turn waited for a descriptor, so that the next work is likely to be I/O.
+    pub(super) fn has_just_served_io(&self) -> bool {
+        self.io_turn == self.shared.pulse.turn.get()
+    }
+
     /// Submits requests, and wakes those whose I/O is done. Returns the first, and queues the others.
     #[inline]
     pub(super) fn poll_io(&mut self, reach: Reach) -> Option<Runnable> {

@@ -1,13 +1,11 @@
 //! Whom the poller wakes: a goroutine or thread that waits, or a future that has left its waker.
 
-use std::panic::Location;
 use std::sync::Arc;
 use std::task::Waker;
 
-use crate::sched::chime::{Answer, Chime};
+use crate::sched::Claim;
+use crate::sched::chime::{Answer, Chime, goroutine_for};
 use crate::sched::goroutine::Runnable;
-use crate::sched::{Claim, Scheduler, task};
-use crate::sys::fatal::fatal;
 
 pub enum Sleeper {
     Waiter(Claim),
@@ -44,13 +42,6 @@ impl Sleeper {
         // SAFETY: the claim was the right to wake it.
         claim.wake().map(|woken| unsafe { Runnable::new(woken) })
     }
-}
-
-#[cold]
-fn goroutine_for(work: impl FnOnce() + Send + 'static) -> Runnable {
-    let admitted = Scheduler::get().admit();
-    let admitted = admitted.unwrap_or_else(|error| fatal!("no goroutine for a waker: {error}"));
-    task::create_detached(admitted, Location::caller(), None, work)
 }
 
 /// Adapts `queue` to take sleepers.

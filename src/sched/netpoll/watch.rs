@@ -133,6 +133,7 @@ impl Watch {
             self.wait_as_thread(&mut entered, state, fd, direction, limit);
             return Ok(());
         };
+        processor.note_io_wait();
         let ring = netpoll.polls_in_rings().then(|| netpoll.ring_for(processor.shared)).flatten();
         self.arm(&mut state, netpoll, ring, fd, direction)?;
         let reason = wait_reason(direction);
@@ -158,7 +159,10 @@ impl Watch {
         if self.is_closed() || self.edges(direction) != seen {
             return Poll::Ready(Ok(()));
         }
-        let processor = entered.processor().filter(|_| is_goroutine).map(|held| held.shared);
+        let processor = entered.processor().filter(|_| is_goroutine).map(|held| {
+            held.note_io_wait();
+            held.shared
+        });
         let ring =
             processor.filter(|_| netpoll.polls_in_rings()).and_then(|it| netpoll.ring_for(it));
         self.arm(&mut state, netpoll, ring, fd, direction)?;
