@@ -29,12 +29,13 @@ pub fn spawn(name: &'static CStr, body: impl FnOnce() + Send + 'static) -> io::R
     let mut attributes = MaybeUninit::uninit();
     let attributes = attributes.as_mut_ptr();
     let mut thread = MaybeUninit::uninit();
-    // SAFETY: the attributes are initialised first and destroyed last, and `run` expects `start`.
+    // SAFETY: the attributes are initialised first and destroyed last, and the thread expects `start`.
     let error = unsafe {
         libc::pthread_attr_init(attributes);
         libc::pthread_attr_setstacksize(attributes, STACK_SIZE);
         libc::pthread_attr_setdetachstate(attributes, libc::PTHREAD_CREATE_DETACHED);
-        let error = libc::pthread_create(thread.as_mut_ptr(), attributes, run, start.cast());
+        let error =
+            libc::pthread_create(thread.as_mut_ptr(), attributes, goro_thread_start, start.cast());
         libc::pthread_attr_destroy(attributes);
         error
     };
@@ -57,7 +58,8 @@ fn explain(error: io::Error) -> io::Error {
     }
 }
 
-extern "C" fn run(start: *mut c_void) -> *mut c_void {
+/// Backtraces from line tables show the name without its path.
+extern "C" fn goro_thread_start(start: *mut c_void) -> *mut c_void {
     // SAFETY: `spawn` gave this thread the box.
     let (name, body) = *unsafe { Box::from_raw(start.cast::<Start>()) };
     // Both are niceties. The default slack would add 50 µs to every timed sleep.

@@ -97,6 +97,8 @@ impl Test {
         let is_nested = bubble::with_current(|_| ()).is_some();
         assert!(!is_nested, "goro::test cannot be called from inside another goro::test");
         report::record_panic_sites();
+        // A test reports its own deadlocks, and its clock can wake those who wait.
+        let _waker = crate::sched::OutsideWaker::new();
         let supervisor = Supervisor::new(self.patience);
         let (sender, outcome) = std::sync::mpsc::channel();
         let root = move || _ = sender.send(panic::catch_unwind(AssertUnwindSafe(closure)));

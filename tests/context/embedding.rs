@@ -100,7 +100,7 @@ fn tokio_and_goro_both_get_a_signal_whoever_asked_first() {
 }
 
 #[test]
-fn the_runtime_starts_on_first_use_and_then_handles_just_two_signals() {
+fn the_runtime_starts_on_first_use_and_then_handles_just_three_signals() {
     fn status(field: &str, radix: u32) -> u64 {
         let status = std::fs::read_to_string("/proc/self/status").unwrap();
         let value = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
@@ -119,7 +119,8 @@ fn the_runtime_starts_on_first_use_and_then_handles_just_two_signals() {
 
         go!(|| ()).join().unwrap();
         let bit = |signal: i32| 1 << (signal - 1);
-        assert_eq!(observe().1, before.1 | bit(libc::SIGURG) | bit(libc::SIGSEGV));
+        let quit = bit(libc::SIGQUIT) & !status("SigIgn:", 16);
+        assert_eq!(observe().1, before.1 | bit(libc::SIGURG) | bit(libc::SIGSEGV) | quit);
     });
 }
 

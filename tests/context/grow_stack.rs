@@ -163,7 +163,7 @@ fn a_backtrace_leads_through_every_segment() {
         let trace = go!(|| landmark(3)).join().unwrap().to_string();
         assert!(trace.matches("call_on").count() >= 3, "{trace}");
         assert_eq!(trace.matches("::landmark\n").count(), 3, "{trace}");
-        assert!(trace.contains("goro::sys::thread::run"), "{trace}");
+        assert!(trace.contains("goro_thread_start"), "{trace}");
     });
 }
 

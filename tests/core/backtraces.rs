@@ -9,7 +9,7 @@ use crate::fixtures::{A_MOMENT, descend};
 use crate::support::{Child, on_each_procs, with_procs};
 
 /// The first frame of each of the runtime's threads.
-const THREAD_START: &str = "goro::sys::thread::run";
+const THREAD_START: &str = "goro_thread_start";
 
 // `black_box` after each call keeps it from becoming a jump, and the two from being merged.
 #[inline(never)]
