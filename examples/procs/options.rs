@@ -14,7 +14,7 @@ Usage: procs [LOAD]... [OPTION]...
 Loads: cpu, io, mix, blocking. The default is all of them.
 
   --multiples X,X,..  Processors per core (0.5,1,2,4). 1 is always run, and on goro so is `auto`
-  --millis N          How long each run is timed, after warming up (400)
+  --millis N          How long each run is timed, after warming up (300)
   --rounds N          How often each case is run (5)
   --no-go             Leave Go out
   --svg PATH          Where the chart goes (procs.svg, beside this program)
@@ -41,7 +41,7 @@ impl Options {
             loads: BTreeSet::new(),
             multiples: vec![0.5, 1.0, 2.0, 4.0],
             cores: thread::available_parallelism()?.get(),
-            millis: 400.try_into()?,
+            millis: 300.try_into()?,
             rounds: 5,
             wants_go: true,
             svg: env::current_exe()?.with_file_name("procs.svg"),
