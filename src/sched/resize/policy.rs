@@ -23,13 +23,13 @@ const IDLE_TO_GROW: f64 = 0.5;
 const IDLE_TO_SHRINK: f64 = 0.8;
 
 /// With this share of the CPUs in use, there is too little left to win.
-const SATURATED: f64 = 0.9;
+const SATURATED: f64 = 0.95;
 /// The share of the wanted CPU time that the quota may withhold without consequence.
 const THROTTLED_TO_SHRINK: f64 = 0.1;
 /// Giving up a processor to avoid throttling may cost the rest of the CPU time in use.
 const CPU_TO_KEEP: f64 = 0.95;
 /// How many times as many turns a trial has to bring.
-const WORTHWHILE: f64 = 1.1;
+const WORTHWHILE: f64 = 1.05;
 /// How many readings in a row have to ask for fewer processors.
 const READINGS_TO_SHRINK: u32 = 3;
 /// Growth that is taken back after this long, or because the load has gone, was no mistake.

@@ -38,7 +38,7 @@ fn only_stalls_with_work_waiting_and_cpus_to_spare_bring_growth() {
         ("stalled", STALLED, 16),
         ("computing", COMPUTING, 8),
         ("waiting for CPUs that others have", Reading { runnable: Some(8.0), ..STALLED }, 8),
-        ("plain threads use the CPUs", Reading { used: 7.5, ..STALLED }, 8),
+        ("plain threads use the CPUs", Reading { used: 7.8, ..STALLED }, 8),
         ("mostly idle", Reading { idle: 0.6, ..STALLED }, 8),
         ("hardly a queue", Reading { queued: 1, ..STALLED }, 8),
         ("throttled", Reading { throttled: 1.0, ..STALLED }, 8),
@@ -234,6 +234,6 @@ proptest! {
         let world = World { cpus, share: 1.0, throttles: false, asleep, goroutines: 10_000, parallelism: 10_000 };
         let history = world.run(&mut world.start(), 50, 0.0, 0);
         let best = world.turns(MOST_PER_CPU * cpus);
-        prop_assert!(history[4..].iter().all(|&procs| world.turns(procs) >= 0.89 * best), "{history:?}");
+        prop_assert!(history[4..].iter().all(|&procs| world.turns(procs) >= 0.95 * best), "{history:?}");
     }
 }
