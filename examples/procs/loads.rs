@@ -17,7 +17,7 @@ use crate::proxy;
 const GOROUTINES_PER_CORE: usize = 32;
 /// Then computing takes about as long as the rest of a request.
 const BLOCKS_PER_REQUEST: usize = 8;
-/// About what a read from a fast disk takes.
+/// Mostly over before a runtime can hand the processor to another thread.
 const BLOCKING_CALL: Duration = Duration::from_micros(20);
 
 /// One block or request, with its check.
