@@ -70,7 +70,7 @@ pub fn run_each_once(seed: u64) {
     let (is_inside, inside) = goro::chan::bounded(1);
     let blocked = goro::go!(move || goro::blocking(|| (is_inside.send(()), dumped.recv())));
     inside.recv().unwrap();
-    while !goro::diag::dump().contains("futex") {}
+    while !goro::diag::dump().contains("syscall") {}
     drop(is_dumped);
     _ = blocked.join().unwrap();
 }
