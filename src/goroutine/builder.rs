@@ -45,7 +45,7 @@ impl Builder {
     }
 
     /// Lets the runtime *pack* the goroutine while it waits: its frames move to a small copy, and its
-    /// pages go back to the kernel until it is woken. It then takes about 1 KB instead of 5.
+    /// pages go back to the kernel until it is woken. It then takes just over 1 KB instead of 5.
     ///
     /// That happens after two idle seconds, or sooner while stacks take much memory, and makes the
     /// next wake-up take a few microseconds. Before Linux 6.13 the stack is only shrunk.

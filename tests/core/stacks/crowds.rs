@@ -11,7 +11,8 @@ use goro::net::UnixStream;
 use goro::runtime::{Config, num_goroutines, stack_usage};
 use goro::{chan, go, select};
 
-use crate::fixtures::{AN_HOUR, group_of, wait_until};
+use super::packing::pack_all;
+use crate::fixtures::{AN_HOUR, Crowd, group_of, wait_until};
 use crate::process::memory_in_use;
 use crate::support::Child;
 
@@ -78,8 +79,7 @@ fn report(child: &Child, wait: &str) {
 #[ignore = "takes 2 GB and a minute, and judges time; run with --release on a quiet machine"]
 fn a_million_packed_goroutines_take_half_of_gos_bytes() {
     let child = Child::running(|| {
-        // SAFETY: no goroutine here lends its stack.
-        unsafe { Config::new().pack_when_idle() }.install().unwrap();
+        pack_all(Config::new());
         assert!(measure(&std::env::var("WAIT").unwrap(), 5) <= HALF_OF_GO);
     });
     ["recv", "select", "timer", "socket"].into_iter().for_each(|wait| report(&child, wait));
@@ -90,4 +90,21 @@ fn a_million_packed_goroutines_take_half_of_gos_bytes() {
 fn a_million_goroutines_leave_little_behind() {
     let child = Child::running(|| _ = measure(&std::env::var("WAIT").unwrap(), 0));
     ["recv", "timer"].into_iter().for_each(|wait| report(&child, wait));
+}
+
+#[test]
+#[ignore = "takes a 16th of the machine's memory; run with --release"]
+fn a_burst_does_not_outrun_packing() {
+    const SLACK: usize = 20_000;
+    let child = Child::running(|| {
+        pack_all(Config::new());
+        let limit = nix::sys::sysinfo::sysinfo().unwrap().ram_total() as usize / 32 / 4096;
+        let crowd = Crowd::gather(2 * limit + SLACK);
+        let usage = stack_usage();
+        assert!(usage.stacks - usage.packed_stacks < limit + SLACK, "{usage:?}");
+        crowd.dismiss();
+    });
+    for procs in ["1", "8"] {
+        child.run(&[("GOMAXPROCS", procs)]).assert_passed();
+    }
 }

@@ -10,6 +10,7 @@ mod packing;
 mod room;
 mod segfaults;
 mod shrinking;
+mod trespass;
 
 use nix::sys::signal::Signal;
 

@@ -1,10 +1,11 @@
-//! Packed goroutines: they wake as they were, and nobody gets at their stacks unnoticed.
+//! Packed goroutines: they wake as they were, from every kind of wait.
 
-use std::hint::{black_box, spin_loop};
+use std::cell::Cell;
+use std::hint::black_box;
 use std::io::{Read, Write};
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 use std::{array, thread};
 
@@ -14,33 +15,30 @@ use goro::net::UnixStream;
 use goro::runtime::{Config, stack_usage, trim};
 use goro::sync::{Condvar, ErrGroup, Mutex, RwLock};
 use goro::{Builder, JoinHandle, go, select};
-use nix::sys::signal::Signal;
+use nix::unistd::gettid;
 
 use super::{assert_overflowed_at, overflow};
-use crate::fixtures::{
-    AN_HOUR, Crowd, Drops, assert_killed_by, descend, group_of, start_until_it_waits, wait_until,
-};
+use crate::fixtures::{AN_HOUR, Crowd, Drops, descend, group_of, start_until_it_waits, wait_until};
 use crate::process::{
-    forbid_core_dump, is_skipped_as_emulator, mapping_count, memory_in_use, refuse_call,
-    refuse_guard_markers,
+    is_skipped_as_emulator, mapping_count, memory_in_use, refuse_call, refuse_guard_markers,
 };
 use crate::support::{Child, on_each_procs, with_procs};
 
-fn cannot_pack() -> bool {
+pub fn cannot_pack() -> bool {
     is_skipped_as_emulator("has no guard markers")
 }
 
-fn packable() -> Builder {
+pub fn packable() -> Builder {
     // SAFETY: these tests keep the promise, or expect to be stopped for breaking it.
     unsafe { Builder::new().pack_when_idle() }
 }
 
-fn pack_all(config: Config) {
+pub fn pack_all(config: Config) {
     // SAFETY: as in `packable`.
     unsafe { config.pack_when_idle() }.install().unwrap();
 }
 
-fn pack_until(count: usize) {
+pub fn pack_until(count: usize) {
     wait_until("they are packed", || {
         trim();
         stack_usage().packed_stacks == count
@@ -236,6 +234,30 @@ fn only_stacks_that_are_opted_in_and_not_lent_are_packed() {
 }
 
 #[test]
+fn a_packed_goroutine_stays_with_the_thread_local_that_it_borrows() {
+    thread_local!(static LOCAL: Cell<u8> = const { Cell::new(0) });
+    if cannot_pack() {
+        return;
+    }
+    with_procs(&[8], || {
+        for _ in 0..10 {
+            let gate = group_of(1);
+            let inside = gate.clone();
+            let borrow = move |local: &Cell<u8>| {
+                let before = gettid();
+                inside.wait();
+                black_box(local);
+                (before, gettid())
+            };
+            // Its waker's thread would be the first to pick it.
+            let wake = || go!(move || gate.done()).join().unwrap();
+            let (before, after) = across_packing(|| LOCAL.with(borrow), wake);
+            assert_eq!(before, after);
+        }
+    });
+}
+
+#[test]
 fn goroutines_in_a_test_are_not_packed() {
     with_procs(&[2], || {
         pack_all(Config::new());
@@ -273,64 +295,6 @@ fn idle_goroutines_are_packed_by_themselves_and_keep_their_guards() {
         _ = diver.join();
     });
     assert_overflowed_at(&child.run(&[]), 256);
-}
-
-/// Runs `trespass` on a thread that borrows from a goroutine, which waits and so is packed.
-#[track_caller]
-fn assert_trespass_is_reported(trespass: fn(&AtomicUsize)) {
-    if cannot_pack() {
-        return;
-    }
-    let child = Child::running(|| {
-        forbid_core_dump();
-        let _bystanders = [(); 3].map(|()| packable().spawn(|| goro::sleep(AN_HOUR)));
-        let lend = move || {
-            let lent = AtomicUsize::new(1);
-            thread::scope(|scope| {
-                scope.spawn(|| trespass(&lent));
-                goro::sleep(AN_HOUR);
-            });
-        };
-        let lender = packable().name("lender").spawn(lend).unwrap();
-        pack_until(4);
-        _ = lender.join();
-    });
-    let outcome = child.run(&[]);
-    outcome.assert_stderr_has("the stack of goroutine ");
-    outcome.assert_stderr_has("\"lender\" (spawned at tests/core/stacks/packing.rs");
-    outcome.assert_stderr_has("was used from outside while it was packed");
-    assert_killed_by(&outcome, Signal::SIGABRT);
-}
-
-#[test]
-fn reading_a_packed_stack_stops_the_process() {
-    assert_trespass_is_reported(|lent| {
-        wait_until("it is packed", || stack_usage().packed_stacks == 4);
-        loop {
-            black_box(lent.load(Relaxed));
-        }
-    });
-}
-
-#[test]
-fn a_writer_is_stopped_before_the_copy_can_lose_a_write() {
-    assert_trespass_is_reported(|lent| {
-        for expected in 1.. {
-            if lent.fetch_add(1, Relaxed) != expected {
-                std::process::exit(1);
-            }
-        }
-    });
-}
-
-#[test]
-fn a_reader_never_sees_the_page_half_gone() {
-    assert_trespass_is_reported(|lent| {
-        while lent.load(Relaxed) == 1 {
-            spin_loop();
-        }
-        std::process::exit(1);
-    });
 }
 
 #[test]

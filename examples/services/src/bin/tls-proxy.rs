@@ -3,7 +3,7 @@
 //! Each connection is one request, with a deadline and a `tracing` span. SIGTERM stops new ones,
 //! and lets the others finish.
 //!
-//!     cargo service tls-proxy --cert cert.pem --key key.pem --backend 127.0.0.1:8080
+//!     cargo service tls-proxy -- --cert cert.pem --key key.pem --backend 127.0.0.1:8080
 
 use std::error::Error;
 use std::io::{self, Read, Write};
