@@ -1,10 +1,13 @@
 //! Counts the writes that each operation makes to memory which all processors share.
 //!
-//!     GOMAXPROCS=8 cargo bench --bench shared_writes
+//!     cargo bench --bench shared_writes
 //!
 //! Such writes cost little on two cores and everything on 64, so counting them shows what timing
 //! on a small machine cannot. All that the runtime shares is static data, or behind a lock or an
 //! index that is.
+//!
+//! Run it on an idle machine, with no more processors than cores. Otherwise many writes go unseen,
+//! as the control row then shows.
 
 #[cfg(target_arch = "x86_64")]
 mod operations;

@@ -10,7 +10,7 @@ use goro::{chan, go, select};
 type Operation = (&'static str, fn(u64));
 
 pub const ALL: [Operation; 10] = [
-    ("control: a static counter, once in 100", control),
+    ("control: a static counter, once in 1,000 yields", control),
     ("spawn, finish and join, one at a time", |count| spawn(count, 1)),
     ("the same, 100 at a time", |count| spawn(count, 100)),
     ("the same, 10,000 at a time", |count| spawn(count, 10_000)),
@@ -34,7 +34,10 @@ pub const ALL: [Operation; 10] = [
 /// Shows that the method finds what is there.
 fn control(count: u64) {
     static COUNTER: AtomicU64 = AtomicU64::new(0);
-    (0..count / 100).for_each(|_| _ = COUNTER.fetch_add(1, Relaxed));
+    for _ in 0..count / 1000 {
+        (0..1000).for_each(|_| goro::yield_now());
+        COUNTER.fetch_add(1, Relaxed);
+    }
 }
 
 fn spawn(count: u64, at_a_time: u64) {

@@ -2,7 +2,7 @@
 //!
 //! The data is made read-only. A write faults; the handler notes the instruction, lifts the
 //! protection and steps over it; and the trap that follows protects the data again. Another
-//! thread's write during that step goes unseen, so a large count is too low. A small one is not.
+//! thread's write during that step goes unseen, so only a count on one processor is all but exact.
 
 use std::cmp::Reverse;
 use std::collections::HashMap;

@@ -34,7 +34,7 @@ pub struct SpinLock<T> {
     value: UnsafeCell<T>,
 }
 
-/// One thread's identity as a tenant of locks.
+/// The identity of a tenant of locks, which one thread uses at a time.
 #[derive(Default)]
 pub struct Tenant {
     /// The address of the lock that it is inside, or `FREE`. Release on every store pairs with the
@@ -99,7 +99,7 @@ impl<T> SpinLock<T> {
     ///
     /// # Safety
     ///
-    /// `tenant` must be the calling thread's, and inside no lock.
+    /// `tenant` must be inside no lock, and no other thread may be using it.
     #[inline(always)]
     pub unsafe fn enter_as(&self, tenant: &'static Tenant) -> Option<SpinGuard<'_, T>> {
         // Relaxed: if it is let to this thread, nobody else has had it since.

@@ -122,7 +122,7 @@ pub struct Idle<P> {
     /// outside the lock.
     state: CachePadded<AtomicU64>,
     /// Processors numbered below this may run. Written under the lock; outside it, a hint.
-    limit: AtomicUsize,
+    limit: CachePadded<AtomicUsize>,
     /// Nothing allocates under this lock, so the monitor and signal handlers may take it.
     lists: SpinLock<Lists<P>>,
     /// Gets a token whenever a new thread is needed.
@@ -136,7 +136,7 @@ impl<P: Numbered> Idle<P> {
     pub fn new(capacity: usize) -> Self {
         Self {
             state: CachePadded::new(AtomicU64::new(0)),
-            limit: AtomicUsize::new(0),
+            limit: CachePadded::new(AtomicUsize::new(0)),
             lists: SpinLock::new(Lists {
                 available: Vec::with_capacity(capacity),
                 surplus: Vec::with_capacity(capacity),

@@ -106,6 +106,7 @@ impl Processor {
 
     fn fair_turn(&mut self) -> Option<Work> {
         let (scheduler, shared) = (self.scheduler, self.shared);
+        self.queue.count_turns(TURNS_BETWEEN_FAIR - self.fairness.turns_until_fair);
         self.fairness.turns_until_fair = TURNS_BETWEEN_FAIR;
         let is_prompted = shared.pulse.attention.load(Relaxed);
         let reach = if is_prompted { Reach::Everywhere } else { Reach::Nearby };

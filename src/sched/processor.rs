@@ -34,6 +34,7 @@ const IDS_AT_ONCE: u64 = 1024;
 
 const NO_CPU: usize = usize::MAX;
 
+#[repr(align(128))]
 pub struct Processor {
     pub scheduler: &'static Scheduler,
     pub shared: &'static Shared,

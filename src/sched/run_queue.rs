@@ -4,6 +4,9 @@
 //! or thief, first reads the slots and then claims them with one compare-and-swap on `head`. If
 //! that fails, the slots may have been reused, and what was read is dropped unseen. Indices only
 //! grow, and 64 bits do not wrap.
+//!
+//! That compare-and-swap is a good part of a short turn. So thieves pass a lock, the *gate*, and an
+//! owner that has long not been robbed becomes its tenant, and removes with plain stores inside it.
 
 use std::marker::PhantomData;
 use std::ptr::{self, NonNull};
@@ -12,7 +15,8 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 use crossbeam_utils::CachePadded;
 
-use crate::sys::sync::{AtomicPtr, AtomicUsize};
+use crate::base::spin::{SpinGuard, SpinLock, Tenant};
+use crate::sys::sync::{AtomicBool, AtomicPtr, AtomicUsize, heavy_fence_price};
 
 /// An owned value that is one pointer.
 pub trait Pointer: Send {
@@ -28,6 +32,9 @@ struct Ends {
     head: AtomicUsize,
     tail: AtomicUsize,
     next: AtomicPtr<()>,
+    gate: SpinLock<()>,
+    /// Since the owner last looked. Relaxed: a hint.
+    was_robbed: AtomicBool,
 }
 
 struct Ring<T, const N: usize> {
@@ -38,7 +45,12 @@ struct Ring<T, const N: usize> {
 }
 
 /// The end that belongs to the processor.
-pub struct Local<T, const N: usize>(Arc<Ring<T, N>>);
+pub struct Local<T, const N: usize> {
+    ring: Arc<Ring<T, N>>,
+    tenant: &'static Tenant,
+    /// Turns since the last theft, or since the gate was last let.
+    quiet_turns: u32,
+}
 
 /// The end that other threads see.
 pub struct Stealer<T, const N: usize>(Arc<Ring<T, N>>);
@@ -49,11 +61,14 @@ pub fn new<T: Pointer, const N: usize>() -> (Local<T, N>, Stealer<T, N>) {
             head: AtomicUsize::new(0),
             tail: AtomicUsize::new(0),
             next: AtomicPtr::new(ptr::null_mut()),
+            gate: SpinLock::new(()),
+            was_robbed: AtomicBool::new(false),
         }),
         slots: std::array::from_fn(|_| AtomicPtr::new(ptr::null_mut())),
         items: PhantomData,
     });
-    (Local(Arc::clone(&ring)), Stealer(ring))
+    let tenant: &CachePadded<Tenant> = Box::leak(Box::default());
+    (Local { ring: Arc::clone(&ring), tenant, quiet_turns: 0 }, Stealer(ring))
 }
 
 impl<T: Pointer, const N: usize> Ring<T, N> {
@@ -71,10 +86,18 @@ impl<T: Pointer, const N: usize> Ring<T, N> {
     }
 
     #[inline]
+    fn has_next(&self) -> bool {
+        !self.ends.next.load(Relaxed).is_null()
+    }
+
+    /// A thief must hold this while it claims anything.
+    fn pass_gate(&self) -> SpinGuard<'_, ()> {
+        self.ends.was_robbed.store(true, Relaxed);
+        self.ends.gate.lock()
+    }
+
+    #[inline]
     fn take_next(&self) -> Option<T> {
-        if self.ends.next.load(Relaxed).is_null() {
-            return None;
-        }
         // Acquire pairs with the Release in `replace_next`.
         let raw = NonNull::new(self.ends.next.swap(ptr::null_mut(), Acquire))?;
         // SAFETY: the exchange gave the item to us alone.
@@ -96,19 +119,19 @@ impl<T: Pointer, const N: usize> Local<T, N> {
     /// Adds to the back. A full ring passes its older half to `overflow`.
     #[inline]
     pub fn push(&mut self, item: T, overflow: impl FnOnce(Vec<T>)) {
-        let tail = self.0.ends.tail.load(Relaxed);
+        let tail = self.ring.ends.tail.load(Relaxed);
         // Acquire pairs with the Release in `claim`.
-        if tail - self.0.ends.head.load(Acquire) == N {
+        if tail - self.ring.ends.head.load(Acquire) == N {
             self.make_room(overflow);
         }
-        self.0.slot(tail).store(item.into_raw().as_ptr(), Relaxed);
+        self.ring.slot(tail).store(item.into_raw().as_ptr(), Relaxed);
         // Release pairs with the Acquire of `tail` in `steal_into`.
-        self.0.ends.tail.store(tail + 1, Release);
+        self.ring.ends.tail.store(tail + 1, Release);
     }
 
     #[cold]
     fn make_room(&mut self, overflow: impl FnOnce(Vec<T>)) {
-        let ring = &*self.0;
+        let ring = &*self.ring;
         let head = ring.ends.tail.load(Relaxed) - N;
         // Acquire pairs with the Release in `claim`: on failure a thief has made room for us.
         // Release pairs with `steal_into`, which must not see this head with an older tail.
@@ -120,42 +143,89 @@ impl<T: Pointer, const N: usize> Local<T, N> {
     }
 
     /// Takes from the front of the ring.
-    #[inline]
+    #[inline(always)]
     pub fn pop(&mut self) -> Option<T> {
-        let tail = self.0.ends.tail.load(Relaxed);
+        let (tail, alone) = (self.ring.ends.tail.load(Relaxed), self.alone());
         loop {
             // Relaxed: we wrote the slots ourselves, and `claim` checks the value.
-            let head = self.0.ends.head.load(Relaxed);
+            let head = self.ring.ends.head.load(Relaxed);
             if head == tail {
                 return None;
             }
-            let raw = self.0.slot(head).load(Relaxed);
-            if self.0.claim(head, 1) {
-                // SAFETY: just claimed.
-                return Some(unsafe { Ring::<T, N>::claimed(raw) });
+            let raw = self.ring.slot(head).load(Relaxed);
+            if alone.is_some() {
+                // Release, as in `claim`.
+                self.ring.ends.head.store(head + 1, Release);
+            } else if !self.ring.claim(head, 1) {
+                continue;
             }
+            // SAFETY: just claimed.
+            return Some(unsafe { Ring::<T, N>::claimed(raw) });
         }
     }
 
     /// Fills the run-next slot, and returns what was in it.
     #[inline]
     pub fn replace_next(&mut self, item: T) -> Option<T> {
-        let previous = self.0.take_next();
+        let previous = self.take_next();
         // Thieves only empty the slot, so a store loses nothing. Release pairs with `take_next`.
-        self.0.ends.next.store(item.into_raw().as_ptr(), Release);
+        self.ring.ends.next.store(item.into_raw().as_ptr(), Release);
         previous
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn take_next(&mut self) -> Option<T> {
-        self.0.take_next()
+        if !self.ring.has_next() {
+            return None;
+        }
+        let Some(_alone) = self.alone() else { return self.ring.take_next() };
+        // Relaxed, twice: we filled it, and the gate orders the rest.
+        let raw = NonNull::new(self.ring.ends.next.load(Relaxed))?;
+        self.ring.ends.next.store(ptr::null_mut(), Relaxed);
+        // SAFETY: no thief can have taken it too.
+        Some(unsafe { T::from_raw(raw) })
+    }
+
+    /// Keeps thieves out, if that is free of cost.
+    #[inline(always)]
+    fn alone(&self) -> Option<SpinGuard<'_, ()>> {
+        // SAFETY: the tenant goes with this end, which one thread has at a time, and has one lock.
+        unsafe { self.ring.ends.gate.enter_as(self.tenant) }
+    }
+
+    /// Lets the gate once enough turns have gone by without a theft to pay for an eviction.
+    pub fn count_turns(&mut self, turns: u32) {
+        let ends = &self.ring.ends;
+        if ends.was_robbed.load(Relaxed) {
+            ends.was_robbed.store(false, Relaxed);
+            self.quiet_turns = 0;
+        } else if self.alone().is_none() {
+            self.quiet_turns = self.quiet_turns.saturating_add(turns);
+            if heavy_fence_price().is_some_and(|price| self.quiet_turns >= price) {
+                // SAFETY: the heavy fence has a price only where it works.
+                unsafe { self.let_gate() };
+            }
+        }
+    }
+
+    /// # Safety
+    ///
+    /// The light fence must be enough for the heavy one.
+    pub unsafe fn let_gate(&mut self) {
+        self.quiet_turns = 0;
+        // SAFETY: as in `alone`, and passed on to the caller.
+        drop(unsafe { self.ring.ends.gate.lock().let_to(self.tenant) });
     }
 }
 
 impl<T: Pointer, const N: usize> Stealer<T, N> {
     /// Moves up to half of the ring to `thief`, as far as there is room, and returns how many.
     pub fn steal_into(&self, thief: &mut Local<T, N>) -> usize {
-        let (from, to) = (&*self.0, &*thief.0);
+        let (from, to) = (&*self.0, &*thief.ring);
+        if self.len() == 0 {
+            return 0;
+        }
+        let _gate = from.pass_gate();
         let end = to.ends.tail.load(Relaxed);
         // Acquire pairs with the Release in `claim`.
         let room = N - (end - to.ends.head.load(Acquire));
@@ -180,6 +250,7 @@ impl<T: Pointer, const N: usize> Stealer<T, N> {
     }
 
     pub fn steal_next(&self) -> Option<T> {
+        let _gate = self.has_next().then(|| self.0.pass_gate())?;
         self.0.take_next()
     }
 
@@ -192,7 +263,7 @@ impl<T: Pointer, const N: usize> Stealer<T, N> {
 
     #[inline]
     pub fn has_next(&self) -> bool {
-        !self.0.ends.next.load(Relaxed).is_null()
+        self.0.has_next()
     }
 
     #[inline]

@@ -25,6 +25,8 @@ use crate::sys::memory;
 
 /// How many slots move between a cache and the depot at once. A cache holds up to two batches.
 const BATCH: usize = 64;
+/// The same for slots of less than 1 KiB, which are cheap to keep and are used up faster.
+const SMALL_SLOTS_BATCH: usize = 512;
 
 /// Each arena adds half as much again, from this size up to the larger of the two caps below.
 const MIN_ARENA_BYTES: usize = 2 << 20;
@@ -50,6 +52,7 @@ impl Cache {
 /// Hands out slots of one size, with undefined contents. A slot goes back to the pool it came from.
 pub struct Pool {
     slot_size: usize,
+    batch: usize,
     hooks: Hooks,
     /// How many slots are out of their arenas, and how many bytes are mapped. Relaxed: statistics.
     lent: AtomicUsize,
@@ -88,6 +91,7 @@ impl Pool {
         assert!(slot_size > 0);
         Self {
             slot_size,
+            batch: if slot_size < 1024 { SMALL_SLOTS_BATCH } else { BATCH },
             hooks,
             lent: AtomicUsize::new(0),
             reserved: AtomicUsize::new(0),
@@ -111,8 +115,8 @@ impl Pool {
     /// Frees a slot.
     #[inline]
     pub fn give(&self, cache: &mut Cache, slot: Slot) {
-        if cache.0.len() == 2 * BATCH {
-            self.spill(cache, BATCH);
+        if cache.0.len() == 2 * self.batch {
+            self.spill(cache, self.batch);
         }
         cache.0.push(slot);
     }
@@ -202,8 +206,8 @@ impl Pool {
 
     #[cold]
     fn refill(&self, cache: &mut Cache) -> io::Result<()> {
-        cache.0.reserve_exact(2 * BATCH);
-        self.withdraw(BATCH, |slot| cache.0.push(slot))
+        cache.0.reserve_exact(2 * self.batch);
+        self.withdraw(self.batch, |slot| cache.0.push(slot))
     }
 
     #[cold]

@@ -156,3 +156,23 @@ fn run_next_goes_to_the_owner_or_the_thief() {
         world.assert_each_ran_once();
     });
 }
+
+#[test]
+fn a_thief_evicts_an_owner_that_takes_with_plain_stores() {
+    for steals_next in [false, true] {
+        check(2, move || {
+            let (world, mut owner) = World::new(2);
+            world.records.push(&mut owner, [1]);
+            assert!(owner.replace_next(world.records.make(2)).is_none());
+            // SAFETY: both fences are full ones here.
+            unsafe { owner.let_gate() };
+            let thief = spawn(&world, move |world| match steals_next {
+                true => world.victim.steal_next().into_iter().for_each(|it| world.records.run(it)),
+                false => world.steal(),
+            });
+            world.records.drain(&mut owner);
+            thief.join().unwrap();
+            world.assert_each_ran_once();
+        });
+    }
+}
