@@ -48,7 +48,7 @@ pub fn enrol(goroutine: &Goroutine, settings: &Settings) {
     };
     if has_opted_in {
         goroutine.flags.set(Flag::Packable, true);
-        pressure::relieve();
+        pressure::relieve(goroutine);
     }
 }
 
@@ -64,7 +64,7 @@ pub unsafe fn rouse(goroutine: &Goroutine) {
     if goroutine.flags.has(Flag::Packed) {
         // SAFETY: passed on to the caller.
         unsafe { packing::unpack(goroutine) };
-        pressure::relieve();
+        pressure::relieve(goroutine);
     }
 }
 

@@ -10,6 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{LazyLock, Mutex};
 
 use super::{DISTRICTS_AT_ONCE, put_to_rest, stirred};
+use crate::sched::goroutine::Goroutine;
 use crate::sched::registry::{self, Glance};
 use crate::sched::status::Phase;
 use crate::stack;
@@ -37,12 +38,18 @@ fn unpacked_stacks() -> usize {
     totals.stacks.saturating_sub(totals.packed_stacks)
 }
 
-/// Call inside the runtime, on a machine's own stack.
+/// Call on a machine's own stack, between bringing in a `mounted` goroutine's stack and its turn.
 #[cold]
-pub fn relieve() {
-    if unpacked_stacks() <= THRESHOLD.load(Relaxed) {
-        return;
+pub fn relieve(mounted: &Goroutine) {
+    if unpacked_stacks() > THRESHOLD.load(Relaxed) {
+        // Making room waits for any survey, and a dump's would wait for this one to reach its thread.
+        mounted.status.dismount(false);
+        make_room();
+        mounted.status.mount();
     }
+}
+
+fn make_room() {
     let mut round = lock(&ROUND);
     let is_pressing = unpacked_stacks() > LIMIT.max(THRESHOLD.load(Relaxed));
     if is_pressing && !stack::trim_some(FREE_STACKS_AT_ONCE) {
