@@ -3,6 +3,8 @@
 //! Nothing here judges speed. A test waits for progress that only a working scheduler can make, and
 //! the watchdog catches the hang. Where it needs a quantity, it counts CPU time or threads.
 
+#[path = "../support/process.rs"]
+mod process;
 #[path = "../support/mod.rs"]
 mod support;
 

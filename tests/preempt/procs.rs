@@ -6,9 +6,7 @@ use std::time::Duration;
 use std::{fs, thread};
 
 use goro::{chan, go, runtime};
-use nix::errno::Errno;
-use nix::mount::{MsFlags, mount};
-use nix::sched::{CloneFlags, sched_setaffinity, unshare};
+use nix::sched::sched_setaffinity;
 use nix::unistd::getpid;
 
 use crate::load::{
@@ -16,6 +14,7 @@ use crate::load::{
     wait_until,
 };
 use crate::probe::{confine_to_one_cpu, usually_runnable};
+use crate::process::cover_with_tmpfs;
 use crate::support::{Child, with_procs};
 
 #[test]
@@ -116,16 +115,9 @@ pub const FAKE_CGROUP: &str = "/proc/groups/parent/own";
 /// For this thread and those that it starts, a tree in memory takes the place of `/proc`. Returns
 /// `false` if the test has to be skipped.
 pub fn fake_cgroups() -> bool {
-    match unshare(CloneFlags::CLONE_NEWNS) {
-        Err(Errno::EPERM) => {
-            println!("skipped: a mount namespace needs privilege");
-            return false;
-        }
-        result => result.unwrap(),
+    if !cover_with_tmpfs("/proc") {
+        return false;
     }
-    let none = None::<&str>;
-    mount(none, "/", none, MsFlags::MS_REC | MsFlags::MS_PRIVATE, none).unwrap();
-    mount(Some("fixture"), "/proc", Some("tmpfs"), MsFlags::empty(), none).unwrap();
     fs::create_dir_all(FAKE_CGROUP).unwrap();
     fs::create_dir("/proc/self").unwrap();
     fs::write("/proc/self/cgroup", "0::/parent/own\n").unwrap();

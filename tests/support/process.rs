@@ -8,6 +8,8 @@ use std::{fs, ptr};
 
 use nix::errno::Errno;
 use nix::libc::{self, seccomp_data, sock_filter, sock_fprog};
+use nix::mount::{MsFlags, mount};
+use nix::sched::{CloneFlags, unshare};
 use nix::sys::prctl;
 use nix::sys::resource::{Resource, setrlimit};
 
@@ -42,6 +44,22 @@ pub fn mapping_count() -> usize {
 pub fn limit_address_space(headroom: usize) {
     let limit = (status_bytes("VmSize:") + headroom) as u64;
     setrlimit(Resource::RLIMIT_AS, limit, limit).unwrap();
+}
+
+/// For this thread and those that it starts, an empty tree in memory takes the place of `directory`.
+/// Returns `false` if the test has to be skipped.
+pub fn cover_with_tmpfs(directory: &str) -> bool {
+    match unshare(CloneFlags::CLONE_NEWNS) {
+        Err(Errno::EPERM) => {
+            println!("skipped: a mount namespace needs privilege");
+            return false;
+        }
+        result => result.unwrap(),
+    }
+    let none = None::<&str>;
+    mount(none, "/", none, MsFlags::MS_REC | MsFlags::MS_PRIVATE, none).unwrap();
+    mount(Some("fixture"), directory, Some("tmpfs"), MsFlags::empty(), none).unwrap();
+    true
 }
 
 /// For a child that is meant to crash.

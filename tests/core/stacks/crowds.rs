@@ -12,7 +12,7 @@ use goro::runtime::{Config, num_goroutines, stack_usage};
 use goro::{chan, go, select};
 
 use super::packing::pack_all;
-use crate::fixtures::{AN_HOUR, Crowd, group_of, wait_until};
+use crate::fixtures::{AN_HOUR, group_of, wait_until};
 use crate::process::memory_in_use;
 use crate::support::Child;
 
@@ -21,7 +21,7 @@ const HALF_OF_GO: usize = 1377;
 const LEFT_BEHIND: usize = 50_000_000;
 
 /// Has a million goroutines `wait`, and returns the bytes that each takes after `idle` seconds.
-/// Then it has `release` end them, and checks what is left after at most ten.
+/// Then it has `release` end them, and checks what is left after ten.
 fn bytes_each(idle: u64, wait: impl Fn() + Send + Sync + 'static, release: impl FnOnce()) -> usize {
     go!(|| ()).join().unwrap();
     let (before, arrived, wait) = (memory_in_use(), group_of(MILLION), Arc::new(wait));
@@ -39,17 +39,10 @@ fn bytes_each(idle: u64, wait: impl Fn() + Send + Sync + 'static, release: impl 
     let copy = stack_usage().packed / MILLION;
     release();
     wait_until("all have ended", || num_goroutines() == 0);
-    let left = || memory_in_use().saturating_sub(before);
-    let seconds = (0..100).take_while(|_| {
-        thread::sleep(Duration::from_millis(100));
-        left() > LEFT_BEHIND
-    });
-    let seconds = (seconds.count() + 1) as f64 / 10.0;
-    println!(
-        "{each} bytes each, {copy} in its copy; {} MB left after {seconds} s",
-        left() / MILLION
-    );
-    assert!(left() <= LEFT_BEHIND);
+    thread::sleep(Duration::from_secs(10));
+    let left = memory_in_use().saturating_sub(before);
+    println!("{each} bytes each, {copy} in its copy; {:.1} MB left", left as f64 / 1e6);
+    assert!(left <= LEFT_BEHIND);
     each
 }
 
@@ -76,7 +69,7 @@ fn report(child: &Child, wait: &str) {
 }
 
 #[test]
-#[ignore = "takes 2 GB and a minute, and judges time; run with --release on a quiet machine"]
+#[ignore = "takes 2 GB and 90 s, and judges time; run with --release on a quiet machine"]
 fn a_million_packed_goroutines_take_half_of_gos_bytes() {
     let child = Child::running(|| {
         pack_all(Config::new());
@@ -90,21 +83,4 @@ fn a_million_packed_goroutines_take_half_of_gos_bytes() {
 fn a_million_goroutines_leave_little_behind() {
     let child = Child::running(|| _ = measure(&std::env::var("WAIT").unwrap(), 0));
     ["recv", "timer"].into_iter().for_each(|wait| report(&child, wait));
-}
-
-#[test]
-#[ignore = "takes a 16th of the machine's memory; run with --release"]
-fn a_burst_does_not_outrun_packing() {
-    const SLACK: usize = 20_000;
-    let child = Child::running(|| {
-        pack_all(Config::new());
-        let limit = nix::sys::sysinfo::sysinfo().unwrap().ram_total() as usize / 32 / 4096;
-        let crowd = Crowd::gather(2 * limit + SLACK);
-        let usage = stack_usage();
-        assert!(usage.stacks - usage.packed_stacks < limit + SLACK, "{usage:?}");
-        crowd.dismiss();
-    });
-    for procs in ["1", "8"] {
-        child.run(&[("GOMAXPROCS", procs)]).assert_passed();
-    }
 }

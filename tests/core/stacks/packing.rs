@@ -20,7 +20,8 @@ use nix::unistd::gettid;
 use super::{assert_overflowed_at, overflow};
 use crate::fixtures::{AN_HOUR, Crowd, Drops, descend, group_of, start_until_it_waits, wait_until};
 use crate::process::{
-    is_skipped_as_emulator, mapping_count, memory_in_use, refuse_call, refuse_guard_markers,
+    cover_with_tmpfs, is_skipped_as_emulator, mapping_count, memory_in_use, refuse_call,
+    refuse_guard_markers,
 };
 use crate::support::{Child, on_each_procs, with_procs};
 
@@ -295,6 +296,27 @@ fn idle_goroutines_are_packed_by_themselves_and_keep_their_guards() {
         _ = diver.join();
     });
     assert_overflowed_at(&child.run(&[]), 256);
+}
+
+#[test]
+fn a_burst_does_not_outrun_packing() {
+    /// What a small container gets.
+    const LIMIT: usize = 16 << 10;
+    const EXCESS: usize = 3000;
+    if cannot_pack() {
+        return;
+    }
+    with_procs(&[2], || {
+        if !cover_with_tmpfs("/sys/fs/cgroup") {
+            return;
+        }
+        std::fs::write("/sys/fs/cgroup/memory.max", "100000000\n").unwrap();
+        pack_all(Config::new());
+        let crowd = Crowd::gather(LIMIT + EXCESS);
+        let usage = stack_usage();
+        assert!(usage.stacks - usage.packed_stacks < LIMIT + EXCESS / 3, "{usage:?}");
+        crowd.dismiss();
+    });
 }
 
 #[test]
