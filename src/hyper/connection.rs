@@ -1,79 +1,62 @@
-//! One connection of a [`Server`], from its first byte to its last handler.
+//! One connection of a [`Server`](super::Server), from its first byte to its last handler.
 
 use std::future::poll_fn;
-use std::io;
+use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
+use std::os::fd::AsFd;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU8};
-use std::task::{Context, Poll, Waker};
+use std::task::{self, Poll};
 use std::time::Duration;
 
+use hyper::Version;
 use hyper::body::{Body, Incoming};
 use hyper::service::service_fn;
-use hyper_util::server::conn::auto;
-use slab::Slab;
 use socket2::SockRef;
 
 use super::request::Refusal;
+use super::response::Terms;
 use super::rt::Sleep;
-use super::{Executor, Request, ResponseFuture, ResponseWriter, Server, service};
+use super::service::{self, Lifetime};
+use super::site::{Phase, Site, Subscription};
+use super::{Request, ResponseFuture, ResponseWriter};
+use crate::context::{Cancel, Context};
 use crate::net::TcpStream;
 use crate::sched::Driver;
-use crate::sync::{Mutex, WaitGroup};
+use crate::sys::descriptor;
 
 pub const MOST_STREAMS: u32 = 200;
 /// Handlers outlive the streams that a client resets, so those need a limit of their own.
 const MOST_HANDLERS: usize = 2 * MOST_STREAMS as usize;
-/// How long a client that may still be sending gets to read its last response.
+/// How long a client gets to notice that its connection is ending.
 const LINGER: Duration = Duration::from_millis(500);
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Phase {
-    Serving,
-    /// No new request is taken.
-    Draining,
-    Stopped,
-}
-
-/// What the connections of one listener share.
-pub struct Site<F> {
-    server: Server,
-    protocols: auto::Builder<Executor>,
-    handler: F,
-    /// Relaxed: a connection reads it after it has joined `wakers`, and after each wake-up.
-    phase: AtomicU8,
-    wakers: Mutex<Slab<Waker>>,
-    pub clients: WaitGroup,
-}
-
 /// What a connection shares with its handlers, which are counted by their references to it. The
-/// flags are Relaxed: they only steer timeouts.
+/// flags are Relaxed: the connection's future sets all but `was_active`, which only steers timeouts.
 struct Client<F> {
     site: Arc<Site<F>>,
     peer: SocketAddr,
+    /// Ends with the connection.
+    context: Arc<Context>,
+    /// Shared by the pieces of HTTP/2 responses that hyper has yet to write.
+    receipt: Arc<()>,
     /// hyper's own timeout covers the time between its requests.
     speaks_http1: AtomicBool,
+    /// In HTTP/1.0, a response may end where the connection does.
+    speaks_http10: AtomicBool,
     /// A handler has ended since the last look.
     was_active: AtomicBool,
-    has_sent_body: AtomicBool,
+    /// The rest of a body, or HTTP/2's own frames.
+    may_be_sending: AtomicBool,
 }
 
-impl<F> Site<F> {
-    pub fn new(server: Server, protocols: auto::Builder<Executor>, handler: F) -> Self {
-        let (phase, wakers) = (AtomicU8::new(Phase::Serving as u8), Mutex::default());
-        Self { server, protocols, handler, phase, wakers, clients: WaitGroup::new() }
-    }
-
-    pub fn enter(&self, phase: Phase) {
-        self.phase.store(phase as u8, Relaxed);
-        self.wakers.lock().iter().for_each(|(_, waker)| waker.wake_by_ref());
-    }
-
-    fn phase(&self) -> Phase {
-        [Phase::Serving, Phase::Draining, Phase::Stopped][usize::from(self.phase.load(Relaxed))]
-    }
+enum Ending {
+    Orderly,
+    /// hyper has refused a request.
+    Malformed,
+    CutOff,
 }
 
 pub fn start<F>(site: &Arc<Site<F>>, stream: TcpStream, peer: SocketAddr)
@@ -81,30 +64,43 @@ where
     F: Fn(Request, &mut ResponseWriter) -> io::Result<()> + Send + Sync + 'static,
 {
     site.clients.add(1);
-    let [speaks_http1, was_active, has_sent_body] = Default::default();
-    let client = Client { site: Arc::clone(site), peer, speaks_http1, was_active, has_sent_body };
-    Driver::spawn(async move { _ = Arc::new(client).serve(stream).await });
+    let (context, cancel) = site.values.with_cancel();
+    let client = Arc::new(Client {
+        site: Arc::clone(site),
+        peer,
+        context: Arc::new(context),
+        receipt: Arc::default(),
+        speaks_http1: AtomicBool::new(false),
+        speaks_http10: AtomicBool::new(false),
+        was_active: AtomicBool::new(false),
+        may_be_sending: AtomicBool::new(false),
+    });
+    Driver::spawn(async move { _ = client.serve(stream, cancel).await });
 }
 
 impl<F> Client<F>
 where
     F: Fn(Request, &mut ResponseWriter) -> io::Result<()> + Send + Sync + 'static,
 {
-    async fn serve(self: Arc<Self>, stream: TcpStream) -> io::Result<()> {
+    async fn serve(self: Arc<Self>, stream: TcpStream, cancel: Cancel) -> io::Result<()> {
+        let cancel = cancel.into_guard();
         stream.set_nodelay(true)?;
         // For the end of a response, which no handler waits for. Some sandboxes lack the option.
         let stall_timeout = self.site.server.limits.stall_timeout;
         _ = SockRef::from(&stream).set_tcp_user_timeout(Some(stall_timeout));
-        let is_malformed = self.converse(stream.try_clone()?).await;
-        if is_malformed || self.has_sent_body.load(Relaxed) {
-            // This blocks only the connection's own goroutine.
-            stream.shutdown_and_drain(LINGER)?;
+        let ending = self.converse(stream.try_clone()?).await;
+        drop(cancel);
+        match ending {
+            // Only a reset tells the client that the response is not whole.
+            Ending::CutOff if self.speaks_http10.load(Relaxed) => {
+                SockRef::from(&stream).set_linger(Some(Duration::ZERO))
+            }
+            Ending::Orderly | Ending::CutOff if !self.may_be_sending.load(Relaxed) => Ok(()),
+            _ => self.linger(&stream),
         }
-        Ok(())
     }
 
-    /// Returns whether hyper has refused a request.
-    async fn converse(self: &Arc<Self>, stream: TcpStream) -> bool {
+    async fn converse(self: &Arc<Self>, stream: TcpStream) -> Ending {
         let client = Arc::clone(self);
         let service = service_fn(move |request| client.respond(request));
         let mut connection = pin!(self.site.protocols.serve_connection(stream, service));
@@ -117,7 +113,7 @@ where
             }
             let phase = minder.poll(task);
             if phase == Phase::Stopped {
-                return Poll::Ready(false);
+                return Poll::Ready(Ending::CutOff);
             }
             // First, so that a request which has already arrived is still taken.
             let mut polled = connection.as_mut().poll(task);
@@ -126,17 +122,22 @@ where
                 connection.as_mut().graceful_shutdown();
                 polled = connection.as_mut().poll(task);
             }
-            polled.map(|result| {
-                result.is_err_and(|error| error.downcast_ref().is_some_and(hyper::Error::is_parse))
+            polled.map(|result| match result.as_ref().map_err(|it| it.downcast_ref()) {
+                Ok(()) => Ending::Orderly,
+                Err(Some(error)) if hyper::Error::is_parse(error) => Ending::Malformed,
+                Err(Some(error)) if error.is_timeout() => Ending::Orderly,
+                Err(_) => Ending::CutOff,
             })
         })
         .await
     }
 
     fn respond(self: &Arc<Self>, request: hyper::Request<Incoming>) -> ResponseFuture {
-        self.speaks_http1.store(request.version() < hyper::Version::HTTP_2, Relaxed);
-        if !request.body().is_end_stream() {
-            self.has_sent_body.store(true, Relaxed);
+        let is_stream = request.version() == Version::HTTP_2;
+        self.speaks_http1.store(!is_stream, Relaxed);
+        self.speaks_http10.store(request.version() == Version::HTTP_10, Relaxed);
+        if is_stream || !request.body().is_end_stream() {
+            self.may_be_sending.store(true, Relaxed);
         }
         let has_room = self.handlers() < MOST_HANDLERS;
         let client = Arc::clone(self);
@@ -146,7 +147,12 @@ where
             result
         };
         let handler = has_room.then_some(handler).ok_or(Refusal::TooManyHandlers);
-        service::start(request, self.site.server.limits, Some(self.peer), handler)
+        let (lifetime, receipt) = match is_stream {
+            true => (Lifetime::within(&self.context), Some(Arc::clone(&self.receipt))),
+            false => (Lifetime::same_as(&self.context), None),
+        };
+        let terms = Terms { limits: self.site.server.limits, peer: Some(self.peer), receipt };
+        service::start(request, terms, lifetime, handler)
     }
 }
 
@@ -154,6 +160,20 @@ impl<F> Client<F> {
     fn handlers(self: &Arc<Self>) -> usize {
         // The others are the connection's goroutine and its service.
         Arc::strong_count(self) - 2
+    }
+
+    /// Input after a close would reset the connection, and the kernel would discard what it has yet
+    /// to deliver. This blocks only the connection's own goroutine.
+    fn linger(&self, stream: &TcpStream) -> io::Result<()> {
+        let mut patience = self.site.server.limits.stall_timeout;
+        while stream.shutdown_and_drain(LINGER).is_err_and(|it| it.kind() == ErrorKind::TimedOut)
+            && descriptor::unacknowledged(stream.as_fd())? > 0
+            && self.site.phase() != Phase::Stopped
+            && patience > LINGER
+        {
+            patience -= LINGER;
+        }
+        Ok(())
     }
 }
 
@@ -163,46 +183,63 @@ impl<F> Drop for Client<F> {
     }
 }
 
-/// Says when a connection is to end: with the server, or because it is idle, for which hyper has
-/// no timeout in HTTP/2.
+/// Says when a connection is to end: with the server, or because it is idle. In HTTP/2 hyper has no
+/// timeout for that, and would wait for ever for a client that ignores the request to close.
 struct Minder<'a, F> {
     client: &'a Arc<Client<F>>,
-    /// Among the site's wakers. A driver's never changes.
-    key: Option<usize>,
+    /// A driver's waker never changes.
+    subscription: Option<Subscription<'a>>,
     next_look: Sleep,
     phase: Phase,
+    /// For how long, while it drains, the client has left the ends of responses untaken.
+    stalled_for: Duration,
 }
 
 impl<'a, F> Minder<'a, F> {
     fn new(client: &'a Arc<Client<F>>) -> Self {
         let next_look = Sleep::new(client.site.server.header_timeout);
-        Self { client, key: None, next_look, phase: Phase::Serving }
+        let (phase, stalled_for) = (Phase::Serving, Duration::ZERO);
+        Self { client, subscription: None, next_look, phase, stalled_for }
     }
 
-    fn poll(&mut self, task: &mut Context<'_>) -> Phase {
+    #[inline]
+    fn poll(&mut self, task: &mut task::Context<'_>) -> Phase {
         let (client, site) = (self.client, &self.client.site);
-        self.key.get_or_insert_with(|| site.wakers.lock().insert(task.waker().clone()));
+        self.subscription.get_or_insert_with(|| site.subscribe(task.waker()));
+        if site.phase() > self.phase {
+            self.enter(site.phase());
+        }
         while !client.speaks_http1.load(Relaxed)
+            && self.phase != Phase::Stopped
             && Pin::new(&mut self.next_look).poll(task).is_ready()
         {
-            if !client.was_active.swap(false, Relaxed) && client.handlers() == 0 {
-                let is_serving = self.phase == Phase::Serving;
-                self.phase = if is_serving { Phase::Draining } else { return Phase::Stopped };
-            }
-            // One that is draining may have the ends of responses yet to take.
-            self.next_look = Sleep::new(match self.phase {
-                Phase::Serving => site.server.header_timeout,
-                _ => site.server.limits.stall_timeout,
-            });
+            let phase = self.look();
+            self.enter(phase);
         }
-        self.phase.max(site.phase())
+        self.phase
     }
-}
 
-impl<F> Drop for Minder<'_, F> {
-    fn drop(&mut self) {
-        if let Some(key) = self.key {
-            self.client.site.wakers.lock().remove(key);
+    #[cold]
+    fn look(&mut self) -> Phase {
+        let client = self.client;
+        if client.was_active.swap(false, Relaxed) || client.handlers() > 0 {
+            self.stalled_for = Duration::ZERO;
+            return self.phase;
         }
+        if self.phase == Phase::Serving {
+            return Phase::Draining;
+        }
+        self.stalled_for += LINGER;
+        let has_unwritten = Arc::strong_count(&client.receipt) > 1;
+        let is_patient = self.stalled_for < client.site.server.limits.stall_timeout;
+        if has_unwritten && is_patient { Phase::Draining } else { Phase::Stopped }
+    }
+
+    #[cold]
+    fn enter(&mut self, phase: Phase) {
+        self.phase = phase;
+        let between_requests = self.client.site.server.header_timeout;
+        self.next_look =
+            Sleep::new(if phase == Phase::Serving { between_requests } else { LINGER });
     }
 }

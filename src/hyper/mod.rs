@@ -36,6 +36,7 @@ mod response;
 mod rt;
 mod server;
 mod service;
+mod site;
 
 #[doc(no_inline)]
 pub use hyper::{HeaderMap, Method, StatusCode, Uri, Version, header};

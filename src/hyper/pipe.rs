@@ -35,10 +35,10 @@ struct State {
 /// The handler's end.
 pub struct Inlet(Arc<Pipe>);
 
-/// hyper's end. Dropping it before the last piece cancels the handler's context.
+/// hyper's end. Giving it up before the last piece cancels a context that is the request's own.
 struct Outlet {
     pipe: Arc<Pipe>,
-    cancel: Cancel,
+    cancel: Option<Cancel>,
 }
 
 impl Pipe {
@@ -102,7 +102,7 @@ impl Outlet {
     fn abandon(outlet: &mut Option<Self>) {
         if let Some(Self { pipe, cancel }) = outlet.take() {
             pipe.break_off();
-            cancel.cancel();
+            cancel.iter().for_each(Cancel::cancel);
         }
     }
 }
@@ -118,7 +118,10 @@ pub struct ResponseFuture {
 
 impl ResponseFuture {
     /// `prepare` gets the other end, and returns what is to write to it.
-    pub(super) fn new(cancel: Cancel, prepare: impl FnOnce(Inlet) -> Option<Errand>) -> Self {
+    pub(super) fn new(
+        cancel: Option<Cancel>,
+        prepare: impl FnOnce(Inlet) -> Option<Errand>,
+    ) -> Self {
         let pipe = Arc::<Pipe>::default();
         Self { handler: prepare(Inlet(Arc::clone(&pipe))), outlet: Some(Outlet { pipe, cancel }) }
     }

@@ -3,6 +3,7 @@
 use std::future::poll_fn;
 use std::io::{self, ErrorKind, Write};
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::task::{Poll, Waker};
 use std::{fmt, mem};
 
@@ -27,10 +28,28 @@ pub struct ResponseWriter {
     buffer: Vec<u8>,
     stage: Stage,
     inlet: Inlet,
-    limits: Limits,
-    peer: Option<SocketAddr>,
+    terms: Terms,
     /// `false` for `HEAD`.
     wants_body: bool,
+}
+
+/// What a response takes from its connection.
+pub struct Terms {
+    pub limits: Limits,
+    pub peer: Option<SocketAddr>,
+    /// Each piece keeps a clone until hyper has written it.
+    pub receipt: Option<Arc<()>>,
+}
+
+struct Receipted {
+    data: Vec<u8>,
+    _receipt: Arc<()>,
+}
+
+impl AsRef<[u8]> for Receipted {
+    fn as_ref(&self) -> &[u8] {
+        &self.data
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -43,14 +62,9 @@ enum Stage {
 }
 
 impl ResponseWriter {
-    pub(super) fn new(
-        inlet: Inlet,
-        limits: Limits,
-        peer: Option<SocketAddr>,
-        wants_body: bool,
-    ) -> Self {
+    pub(super) fn new(inlet: Inlet, terms: Terms, wants_body: bool) -> Self {
         let (head, buffer, stage) = (Response::default(), Vec::new(), Stage::Unsent);
-        Self { head, buffer, stage, inlet, limits, peer, wants_body }
+        Self { head, buffer, stage, inlet, terms, wants_body }
     }
 
     /// Sets the status.
@@ -65,7 +79,7 @@ impl ResponseWriter {
 
     /// The client's address, if the request has come through a [`Server`](super::Server).
     pub fn peer_addr(&self) -> Option<SocketAddr> {
-        self.peer
+        self.terms.peer
     }
 
     /// Makes the response a line of plain text with this status, in place of all that has been
@@ -129,8 +143,11 @@ impl ResponseWriter {
         }
         let is_last = is_last || !has_body || promised == Some(length);
         let head = matches!(self.stage, Stage::Unsent).then(|| mem::take(&mut self.head));
-        let data = Bytes::from(mem::take(&mut self.buffer));
-        let data = if has_body { data } else { Bytes::new() };
+        let data = match (mem::take(&mut self.buffer), &self.terms.receipt) {
+            _ if !has_body => Bytes::new(),
+            (data, None) => data.into(),
+            (data, Some(it)) => Bytes::from_owner(Receipted { data, _receipt: Arc::clone(it) }),
+        };
         // Unless the piece gets through, the body has a gap.
         self.stage = Stage::Aborted;
         self.deliver(Piece { head, data, is_last })?;
@@ -148,7 +165,7 @@ impl ResponseWriter {
             return result;
         }
         let sent = poll_fn(|task| self.inlet.poll_send(task.waker(), &mut piece));
-        self.limits.wait_for(sent)?.ok_or(Refusal::Stalled)?
+        self.terms.limits.wait_for(sent)?.ok_or(Refusal::Stalled)?
     }
 
     fn content_length(&self) -> Option<u64> {

@@ -17,9 +17,11 @@ use crate::time::{self, AfterFunc};
 /// Stands in for a time that an `Instant` cannot hold.
 const CENTURY: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 
+// Inlined, because each frame that a system call returns through costs a mispredicted branch.
 macro_rules! hyper_io {
     ($stream:ident) => {
         impl hyper::rt::Read for $stream {
+            #[inline(always)]
             fn poll_read(
                 self: Pin<&mut Self>,
                 task: &mut Context<'_>,
@@ -35,6 +37,7 @@ macro_rules! hyper_io {
         }
 
         impl hyper::rt::Write for $stream {
+            #[inline(always)]
             fn poll_write(
                 self: Pin<&mut Self>,
                 task: &mut Context<'_>,

@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use hyper_util::server::conn::auto;
 
-use super::connection::{self, MOST_STREAMS, Phase, Site};
+use super::connection::{self, MOST_STREAMS};
 use super::service::Limits;
+use super::site::{Phase, Site};
 use super::{Executor, Request, ResponseWriter, Timer};
 use crate::context::Context;
 use crate::net::TcpListener;
@@ -69,9 +70,10 @@ impl Server {
     /// Serves until `context` ends or the listener is closed. It then closes the listener and idle
     /// connections, and returns once the requests that are under way have been answered.
     ///
-    /// `handler` runs for each request, in a goroutine and under a [`Context`] that is cancelled if the
-    /// client leaves early. If it fails or panics, that is printed, and the client gets 500, or a
-    /// response that is visibly cut off.
+    /// `handler` runs for each request, in a goroutine and with goroutine-locals of its own. It runs
+    /// under a [`Context`] with the values of `context`, which is cancelled when the connection ends
+    /// or the client resets the stream. If it fails or panics, that is printed, and the client gets
+    /// 500, or a response that is visibly cut off.
     ///
     /// # Errors
     ///
@@ -82,7 +84,7 @@ impl Server {
         F: Fn(Request, &mut ResponseWriter) -> io::Result<()> + Send + Sync + 'static,
     {
         crate::io::check_timeout(self.header_timeout.min(self.limits.stall_timeout))?;
-        let site = Arc::new(Site::new(self.clone(), self.protocols(), handler));
+        let site = Arc::new(Site::new(self.clone(), self.protocols(), context, handler));
         let error = context.run(|| {
             loop {
                 match listener.accept_retrying() {

@@ -3,7 +3,6 @@
 use std::convert::Infallible;
 use std::fmt;
 use std::io::{self, Write};
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,8 +11,10 @@ use hyper::{Method, Response};
 
 use super::pipe::{ResponseBody, ResponseFuture};
 use super::request::Refusal;
+use super::response::Terms;
 use super::{Request, RequestBody, ResponseWriter};
-use crate::context::Context;
+use crate::context::{Cancel, Context};
+use crate::sched;
 
 /// What a client may do to a handler.
 #[derive(Clone, Copy, Debug)]
@@ -99,32 +100,56 @@ where
 
     fn call(&self, request: hyper::Request<Incoming>) -> ResponseFuture {
         let handler = Arc::clone(&self.handler);
-        start(request, self.limits, None, Ok(move |request, to: &mut _| handler(request, to)))
+        let terms = Terms { limits: self.limits, peer: None, receipt: None };
+        let lifetime = Lifetime::within(&Context::background());
+        start(request, terms, lifetime, Ok(move |request, to: &mut _| handler(request, to)))
+    }
+}
+
+/// A handler's context.
+pub struct Lifetime {
+    context: Arc<Context>,
+    cancel: Option<Cancel>,
+}
+
+impl Lifetime {
+    /// It also ends if hyper gives the response up.
+    pub fn within(parent: &Context) -> Self {
+        let (context, cancel) = parent.with_cancel();
+        Self { context: Arc::new(context), cancel: Some(cancel) }
+    }
+
+    pub fn same_as(context: &Arc<Context>) -> Self {
+        Self { context: Arc::clone(context), cancel: None }
     }
 }
 
 /// The response of `handler`, or a refusal.
 pub fn start(
     request: hyper::Request<Incoming>,
-    limits: Limits,
-    peer: Option<SocketAddr>,
+    terms: Terms,
+    Lifetime { context, cancel }: Lifetime,
     handler: Result<
         impl Fn(Request, &mut ResponseWriter) -> io::Result<()> + Send + 'static,
         Refusal,
     >,
 ) -> ResponseFuture {
-    let (context, cancel) = Context::background().with_cancel();
-    let wants_body = request.method() != Method::HEAD;
+    let (limits, wants_body) = (terms.limits, request.method() != Method::HEAD);
     let handler = limits.check_size(request.body().size_hint().lower()).and(handler);
     ResponseFuture::new(cancel, |inlet| {
-        let mut response = ResponseWriter::new(inlet, limits, peer, wants_body);
+        let mut response = ResponseWriter::new(inlet, terms, wants_body);
         let handler = handler.map_err(|refusal| response.finish(Err(refusal.into()))).ok()?;
         Some(Box::new(move |come_back: &mut dyn FnMut()| {
             let request = request.map(|incoming| RequestBody::new(incoming, limits));
-            let result = context.run(|| handler(request, &mut response));
+            // As `Context::run`, which would allocate. An errand starts under no context.
+            let (result, has_left) = sched::with_ambient(Some(context), || {
+                let result = handler(request, &mut response);
+                let has_left = result.is_err() && Context::current().is_done();
+                (result, has_left)
+            });
             // If that succeeds, nothing has been sent, and so there is room for the rest.
             come_back();
-            if let Err(error) = response.finish(result) {
+            if let (Err(error), false) = (response.finish(result), has_left) {
                 // Quoted, since it may hold the client's text.
                 _ = writeln!(io::stderr(), "goro: an HTTP handler failed: {:?}", error.to_string());
             }

@@ -30,7 +30,7 @@ macro_rules! stream {
             use $crate::context::Context;
             use $crate::net::stream::{room_in, send_vectored};
             use $crate::poll::Direction;
-            use $crate::sys::descriptor::{receive, send};
+            use $crate::sys::descriptor::{receive, receive_uninit, send};
 
             impl Read for &$stream {
                 #[track_caller]
@@ -74,17 +74,19 @@ macro_rules! stream {
                 /// Reads for a future, on any executor, and returns how many bytes at the start of
                 /// `buffer` it has filled. Of all clones, only the task that polled last is woken.
                 /// Timeouts and contexts do not apply.
+                #[inline(always)]
                 pub fn poll_read(
                     &self,
                     task: &mut task::Context<'_>,
                     buffer: &mut [MaybeUninit<u8>],
                 ) -> Poll<io::Result<usize>> {
                     self.0.poll_receive(task.waker(), buffer.len(), |socket| {
-                        socket2::SockRef::from(socket).recv(buffer)
+                        receive_uninit(socket.as_fd(), buffer)
                     })
                 }
 
                 /// Writes for a future, on the same terms as [`poll_read`](Self::poll_read).
+                #[inline(always)]
                 pub fn poll_write(
                     &self,
                     task: &mut task::Context<'_>,

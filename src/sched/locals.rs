@@ -78,6 +78,20 @@ impl Locals {
         std::iter::from_fn(newest).for_each(drop);
     }
 
+    /// Drops the calling goroutine's values, and lets it make new ones.
+    ///
+    /// # Safety
+    ///
+    /// None of them may be borrowed.
+    #[inline]
+    pub(super) unsafe fn start_afresh() {
+        let locals = Self::of_goroutine().and_then(OnceCell::get);
+        if let Some(locals) = locals.filter(|locals| !locals.values.borrow().is_empty()) {
+            locals.drop_values();
+            locals.values.borrow_mut().clear();
+        }
+    }
+
     pub fn has_values(&self) -> bool {
         self.values.borrow().iter().any(|local| local.value.is_some())
     }

@@ -1,6 +1,7 @@
 //! Calls on descriptors that std lacks.
 
 use std::io;
+use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::sync::OnceLock;
 
@@ -93,10 +94,26 @@ pub fn without_sigpipe(write: impl FnOnce() -> io::Result<usize>) -> io::Result<
     result
 }
 
-// These two avoid glibc as `read_cached` does.
+/// How many of the bytes written to a TCP socket its peer has yet to acknowledge.
+#[cfg(feature = "hyper")]
+#[inline(never)]
+pub fn unacknowledged(fd: BorrowedFd<'_>) -> io::Result<usize> {
+    let mut count: libc::c_int = 0;
+    // SAFETY: this request fills in one integer.
+    Errno::result(unsafe { libc::ioctl(fd.as_raw_fd(), libc::TIOCOUTQ, &raw mut count) })?;
+    Ok(count as usize)
+}
+
+// These avoid glibc as `read_cached` does.
 
 #[inline]
 pub fn receive(fd: BorrowedFd<'_>, buffer: &mut [u8]) -> io::Result<usize> {
+    // SAFETY: the kernel writes only initialised bytes to it.
+    receive_uninit(fd, unsafe { &mut *(std::ptr::from_mut(buffer) as *mut [MaybeUninit<u8>]) })
+}
+
+#[inline]
+pub fn receive_uninit(fd: BorrowedFd<'_>, buffer: &mut [MaybeUninit<u8>]) -> io::Result<usize> {
     let (fd, start, length) = (fd.as_raw_fd(), buffer.as_mut_ptr(), buffer.len());
     // SAFETY: that describes the buffer, and no address is asked for.
     let count = unsafe { libc::syscall(libc::SYS_recvfrom, fd, start, length, 0, 0usize, 0usize) };

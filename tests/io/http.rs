@@ -1,5 +1,6 @@
 //! The adapters for hyper. HTTP/2 is spoken by hand here, and by real clients in examples/services.
 
+use std::cell::Cell;
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::SocketAddr;
 use std::time::Duration;
@@ -21,6 +22,7 @@ const HEADERS: u8 = 1;
 const RESET: u8 = 3;
 const SETTINGS: u8 = 4;
 const GO_AWAY: u8 = 7;
+const WINDOW_UPDATE: u8 = 8;
 
 fn in_each_setting(body: impl FnOnce()) {
     on_each_backend_with(&[1], body);
@@ -45,7 +47,11 @@ impl Running {
         let listener = TcpListener::bind(ANY_PORT).unwrap();
         let (address, (context, stop)) =
             (listener.local_addr().unwrap(), Context::background().with_cancel());
-        Self { address, stop, ending: go!(move || server.serve(&context, listener, handler)) }
+        Self {
+            address,
+            stop,
+            ending: go!(move || server.serve(&context.with_value("ours"), listener, handler)),
+        }
     }
 
     fn send(&self, text: &str) -> TcpStream {
@@ -90,11 +96,12 @@ fn next_frame(mut from: &TcpStream, kind: u8) -> (u32, Vec<u8>) {
     }
 }
 
-fn read_through(stream: &TcpStream, end: &str) {
+fn read_through(stream: &TcpStream, end: &str) -> String {
     let mut seen = Vec::new();
     while !seen.ends_with(end.as_bytes()) {
         seen.push(read_byte(stream).unwrap());
     }
+    String::from_utf8(seen).unwrap()
 }
 
 #[track_caller]
@@ -125,6 +132,28 @@ fn both_bodies_stream_at_once() {
 }
 
 #[test]
+fn a_request_has_the_servers_values_and_goroutine_locals_of_its_own() {
+    goro::goroutine_local! {
+        static USER: Cell<Option<chan::Sender<()>>> = Cell::new(None);
+    }
+    in_each_setting(|| {
+        let (report, reports) = chan::unbounded();
+        let server = Running::start(patient(), move |_, response| {
+            let (user, presence) = chan::bounded(0);
+            report.send(presence).unwrap();
+            let (earlier, context) = (USER.replace(Some(user)), Context::current());
+            write!(response, "{} {:?}!", earlier.is_some(), context.value::<&str>())
+        });
+        let mut client = server.send("");
+        for _ in 0..5 {
+            client.write_all(b"GET / HTTP/1.1\r\n\r\n").unwrap();
+            assert_answer(read_through(&client, "!"), 200, "false Some(\"ours\")!");
+            assert_eq!(reports.recv().unwrap().try_recv(), Err(chan::TryRecvError::Disconnected));
+        }
+    });
+}
+
+#[test]
 fn a_failure_is_a_500_or_a_response_that_is_visibly_cut_off() {
     in_each_setting(|| {
         let server = Running::start(patient(), |request, response| {
@@ -147,6 +176,8 @@ fn a_failure_is_a_500_or_a_response_that_is_visibly_cut_off() {
             );
         }
         assert!(!server.answer("GET /late", "\r\n").ends_with("0\r\n\r\n"));
+        let unchunked = io::read_to_string(server.send("GET /late HTTP/1.0\r\n\r\n"));
+        assert_eq!(kind(unchunked), ErrorKind::ConnectionReset);
         assert_answer(server.answer("GET /6", "\r\n"), 200, "\r\n\r\nsecret");
         assert_answer(server.answer("HEAD /7", "\r\n"), 200, "\r\n\r\n");
     });
@@ -207,6 +238,9 @@ fn a_handler_learns_that_its_client_has_left_or_stalled() {
         get_h2(&h2, 1);
         next_frame(&h2, HEADERS);
         send_frame(&h2, RESET, 0, 1, &[0, 0, 0, 8]);
+        assert_eq!(reports.recv(), Ok(ErrorKind::Other));
+        // Its response is whole, and so only the connection's end can tell it.
+        server.answer("HEAD /", "\r\n");
         assert_eq!(reports.recv(), Ok(ErrorKind::Other));
         server.answer("HEAD /flood", "\r\n");
         assert_eq!(reports.recv(), Ok(ErrorKind::BrokenPipe));
@@ -274,6 +308,27 @@ fn a_shutdown_closes_idle_connections_and_waits_for_requests() {
         assert_eq!(io::read_to_string(busy).unwrap(), "4\r\ndone\r\n0\r\n\r\n");
         assert_eq!(next_frame(&h2, DATA).1, b"done");
         drop(h2);
+        server.ending.join().unwrap().unwrap();
+    });
+}
+
+#[test]
+fn a_shutdown_gives_up_on_an_idle_client_that_ignores_it_but_not_on_a_slow_one() {
+    crate::support::with_procs(&[2], || {
+        let server = Running::start(patient(), |_, response| response.write_all(b"done"));
+        let [slow, idle] = [(); 2].map(|()| server.connect_h2());
+        // Each stream's window starts at one byte.
+        send_frame(&slow, SETTINGS, 0, 0, &[0, 4, 0, 0, 0, 1]);
+        for (client, data) in [(&slow, "d"), (&idle, "done")] {
+            get_h2(client, 1);
+            assert_eq!(next_frame(client, DATA).1, data.as_bytes());
+        }
+        server.stop.cancel();
+        io::copy(&mut &idle, &mut io::sink()).unwrap();
+        goro::sleep(BRIEF);
+        send_frame(&slow, WINDOW_UPDATE, 0, 1, &[0, 0, 0, 3]);
+        assert_eq!(next_frame(&slow, DATA).1, b"one");
+        drop(slow);
         server.ending.join().unwrap().unwrap();
     });
 }

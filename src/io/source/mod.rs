@@ -113,7 +113,7 @@ impl<T: AsFd> Source<T> {
     }
 
     /// As [`perform`](Self::perform), for a future. Timeouts and contexts do not apply.
-    #[inline]
+    #[inline(always)]
     pub fn poll<R>(
         &self,
         direction: Direction,

@@ -49,7 +49,7 @@ impl<T: Stream> Source<T> {
     }
 
     /// The same for a future.
-    #[inline]
+    #[inline(always)]
     pub fn poll_receive(
         &self,
         waker: &Waker,

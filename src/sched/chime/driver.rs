@@ -10,10 +10,11 @@ use std::sync::Arc;
 use std::task::{Context, Waker};
 
 use super::{Chime, State};
-use crate::sched::{Limit, bubble, enter, enter_switchable, spawn};
+use crate::sched::{Limit, Locals, bubble, enter, enter_switchable, spawn};
 
 /// Blocking work for a future. Just before it wakes the future for the last time it should call its
-/// argument, which brings the goroutine back. After that it must not wait for the future.
+/// argument, from its own frame. That drops its goroutine-locals and brings the goroutine back. After
+/// that it must not wait for the future.
 pub type Errand = Box<dyn FnOnce(&mut dyn FnMut()) + Send>;
 
 pub struct Driver {
@@ -104,6 +105,8 @@ impl Driver {
 
         let mut driver = None;
         let mut come_back = || {
+            // SAFETY: only the errand's own frame is above ours, and that borrows none.
+            unsafe { Locals::start_afresh() };
             // A successor may be on an errand of its own by now.
             let take = |State { desk, .. }: &mut State| {
                 desk.unattended.take_if(|_| desk.errands == number)
@@ -117,6 +120,7 @@ impl Driver {
 }
 
 impl Chime {
+    #[inline(always)]
     fn with_state<R>(&self, change: impl FnOnce(&mut State) -> R) -> R {
         let _entered = enter();
         change(&mut self.0.lock())
@@ -124,5 +128,7 @@ impl Chime {
 }
 
 fn run_apart(errand: Errand) {
-    spawn(move || errand(&mut || ()), None).expect("failed to spawn a goroutine");
+    // SAFETY: as in `go_on`.
+    let mut drop_locals = || unsafe { Locals::start_afresh() };
+    spawn(move || errand(&mut drop_locals), None).expect("failed to spawn a goroutine");
 }

@@ -73,9 +73,16 @@ impl Chime {
 
     /// The chime that `waker` rings, if it is one of ours.
     #[inline]
-    pub(super) fn behind(waker: &Waker) -> Option<Arc<Self>> {
+    pub(super) fn behind(waker: &Waker) -> Option<&Self> {
+        // SAFETY: it has our table, and so keeps a chime alive.
+        ptr::eq(waker.vtable(), &TABLE).then(|| unsafe { &*waker.data().cast() })
+    }
+
+    /// The same, to keep.
+    #[inline]
+    pub(super) fn shared_by(waker: &Waker) -> Option<Arc<Self>> {
         // SAFETY: it has our table.
-        ptr::eq(waker.vtable(), &TABLE).then(|| unsafe { share(waker.data()) })
+        Self::behind(waker).map(|_| unsafe { share(waker.data()) })
     }
 
     /// Waits until it rings, or for `limit`.

@@ -22,7 +22,7 @@ pub enum Callback {
 impl From<&Waker> for Callback {
     #[inline]
     fn from(waker: &Waker) -> Self {
-        Chime::behind(waker).map_or_else(|| Self::Foreign(waker.clone()), Self::Own)
+        Chime::shared_by(waker).map_or_else(|| Self::Foreign(waker.clone()), Self::Own)
     }
 }
 

@@ -13,7 +13,7 @@
 use std::io;
 use std::os::fd::BorrowedFd;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
 use std::task::{Poll, Waker};
 use std::time::Duration;
 use std::{mem, ptr};
@@ -26,7 +26,7 @@ use crate::base::spin::{SpinGuard, SpinLock};
 use crate::poll::{self, BATCH, Direction, Event, Ring};
 use crate::sched::entered::Entered;
 use crate::sched::{
-    Limit, Place, Scheduler, WaitQueue, WaitReason, Waiter, bubble, enter, enter_switchable,
+    Chime, Limit, Place, Scheduler, WaitQueue, WaitReason, Waiter, bubble, enter, enter_switchable,
 };
 use crate::sys::backoff::Backoff;
 use crate::sys::bell::Bell;
@@ -48,9 +48,12 @@ pub struct Watch(&'static Record);
 #[derive(Default)]
 pub struct Record {
     state: SpinLock<State>,
-    /// Relaxed: a stale count only makes a wait return at once.
+    /// A stale count only makes a wait return at once. Release pairs with the Acquire in `edges`.
     edges: [AtomicU32; 2],
-    /// Relaxed: the edge that sets it also wakes whoever acted on the old value.
+    /// The chimes among `futures`. Relaxed: one is cleared before it is rung, and so whoever finds
+    /// a stale one has another poll to come.
+    chimes: [AtomicPtr<Chime>; 2],
+    /// Relaxed: published by the edge that sets it, which also wakes whoever acted on the old value.
     is_irregular: AtomicBool,
     /// Release pairs with Acquire, so that a call which fails because of a close sees why.
     is_closed: AtomicBool,
@@ -81,15 +84,6 @@ struct State {
     is_abandoned: bool,
 }
 
-impl State {
-    #[inline]
-    fn take_sleepers(&mut self, direction: Direction) -> impl Iterator<Item = Sleeper> + use<> {
-        let side = direction as usize;
-        let future = self.futures[side].take().map(Sleeper::Future);
-        self.goroutines[side].claim_all().map(Sleeper::Waiter).chain(future)
-    }
-}
-
 impl Watch {
     pub fn new() -> Self {
         let _entered = enter();
@@ -98,7 +92,7 @@ impl Watch {
 
     #[inline]
     pub fn edges(&self, direction: Direction) -> u32 {
-        self.0.edges[direction as usize].load(Relaxed)
+        self.0.edges[direction as usize].load(Acquire)
     }
 
     /// Whether something may be left to report, with no edge to come, after a read that fell short.
@@ -143,7 +137,22 @@ impl Watch {
     }
 
     /// As [`wait`](Self::wait), for a future. `waker` replaces the last one for this direction.
+    #[inline]
     pub fn poll(
+        &self,
+        fd: BorrowedFd<'_>,
+        direction: Direction,
+        seen: u32,
+        waker: &Waker,
+    ) -> Poll<io::Result<()>> {
+        let left = self.0.chimes[direction as usize].load(Relaxed);
+        if Chime::behind(waker).is_some_and(|chime| ptr::eq(chime, left)) {
+            return Poll::Pending;
+        }
+        self.leave_waker(fd, direction, seen, waker)
+    }
+
+    fn leave_waker(
         &self,
         fd: BorrowedFd<'_>,
         direction: Direction,
@@ -153,7 +162,8 @@ impl Watch {
         let (netpoll, is_goroutine) = (Netpoll::get_or_start()?, for_caller().is_some());
         // First, so that they are dropped last, outside the runtime.
         let in_test = bubble::awaiting_with(fd, direction, waker);
-        let mut callback = Some(Callback::from(in_test.as_ref().unwrap_or(waker)));
+        let waker = in_test.as_ref().unwrap_or(waker);
+        let mut callback = Some(Callback::from(waker));
         let mut entered = enter();
         let mut state = self.0.state.lock();
         if self.is_closed() || self.edges(direction) != seen {
@@ -168,6 +178,8 @@ impl Watch {
         self.arm(&mut state, netpoll, ring, fd, direction)?;
         netpoll.note_future();
         mem::swap(&mut state.futures[direction as usize], &mut callback);
+        let chime = Chime::behind(waker).map_or(ptr::null(), ptr::from_ref);
+        self.0.chimes[direction as usize].store(chime.cast_mut(), Relaxed);
         drop(state);
         if processor.is_none() {
             // Every machine may be asleep, and none on the poller.
@@ -258,7 +270,7 @@ impl Watch {
             return false;
         }
         self.0.is_closed.store(true, Release);
-        let [readers, writers] = Direction::BOTH.map(|direction| state.take_sleepers(direction));
+        let [readers, writers] = Direction::BOTH.map(|side| self.0.take_sleepers(&mut state, side));
         let (threads, polls) = (state.threads.claim_all(), state.polls);
         drop(state);
         readers.chain(writers).for_each(waking(|goroutine| entered.ready(goroutine)));
@@ -355,8 +367,20 @@ impl Record {
         direction: Direction,
     ) -> impl Iterator<Item = Sleeper> + use<> {
         let edges = &self.edges[direction as usize];
-        edges.store(edges.load(Relaxed).wrapping_add(1), Relaxed);
-        state.take_sleepers(direction)
+        edges.store(edges.load(Relaxed).wrapping_add(1), Release);
+        self.take_sleepers(state, direction)
+    }
+
+    #[inline]
+    fn take_sleepers(
+        &self,
+        state: &mut State,
+        direction: Direction,
+    ) -> impl Iterator<Item = Sleeper> + use<> {
+        let side = direction as usize;
+        self.chimes[side].store(ptr::null_mut(), Relaxed);
+        let future = state.futures[side].take().map(Sleeper::Future);
+        state.goroutines[side].claim_all().map(Sleeper::Waiter).chain(future)
     }
 
     #[inline]
