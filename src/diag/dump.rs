@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fmt::{self, Write};
 use std::time::Duration;
 
-use super::goroutines::{Group, Member, Snapshot, Stack, State};
+use super::goroutines::{Member, Snapshot, Stack, State};
 use super::symbols::Symbols;
 
 /// Lists of ids are wrapped at about this many.
@@ -22,58 +22,28 @@ const RANGES_PER_LINE: usize = 10;
 /// ```
 #[must_use]
 pub fn dump() -> String {
-    Snapshot::take().grouped_text()
+    let mut text = String::new();
+    let written = crate::grow_stack(|| write_snapshot(&mut text, Snapshot::take()));
+    written.expect("a string takes any text");
+    text
 }
 
-impl Snapshot {
-    /// An entry for each group, the oldest first.
-    pub fn grouped_text(&self) -> String {
-        self.text(|text, symbols| {
-            let mut groups: Vec<_> = self.groups.iter().collect();
-            groups.sort_unstable_by_key(|group| group.members[0].id);
-            for group in groups {
-                write_heading(text, group.state, &group.members)?;
-                text.write_str(&body(group, symbols)?)?;
-            }
-            Ok(())
-        })
+fn write_snapshot(text: &mut String, mut snapshot: Snapshot) -> fmt::Result {
+    let (count, mut symbols) = (snapshot.goroutines(), Symbols::default());
+    writeln!(text, "{count} goroutine{}", if count == 1 { "" } else { "s" })?;
+    snapshot.groups.sort_unstable_by_key(|group| group.members[0].id);
+    for group in &snapshot.groups {
+        write_heading(text, group.state, &group.members)?;
+        write_place(text, group.state, &group.stack, &mut symbols)?;
+        writeln!(text, "  spawned at {}", group.spawn_site)?;
     }
-
-    /// An entry for each goroutine, by id.
-    #[allow(dead_code)]
-    pub fn full_text(&self) -> String {
-        self.text(|text, symbols| {
-            let bodies = self.groups.iter().map(|group| body(group, symbols));
-            let bodies = bodies.collect::<Result<Vec<_>, _>>()?;
-            let mut all = Vec::new();
-            for (group, body) in self.groups.iter().zip(&bodies) {
-                all.extend(group.members.iter().map(|member| (member, group.state, body)));
-            }
-            all.sort_unstable_by_key(|(member, ..)| member.id);
-            all.into_iter().try_for_each(|(member, state, body)| {
-                write_heading(text, state, std::slice::from_ref(member))?;
-                text.write_str(body)
-            })
-        })
+    for thread in &snapshot.threads {
+        write!(text, "\nthread {} {:?} [{}", thread.id, thread.name, thread.state.label())?;
+        write_waited(text, thread.waited.into_iter())?;
+        text.write_str("]:\n")?;
+        write_place(text, thread.state, &thread.stack, &mut symbols)?;
     }
-
-    fn text(&self, goroutines: impl FnOnce(&mut String, &mut Symbols) -> fmt::Result) -> String {
-        let (mut text, mut symbols) = (String::new(), Symbols::default());
-        let written = crate::grow_stack(|| {
-            let count = self.goroutines();
-            writeln!(text, "{count} goroutine{}", if count == 1 { "" } else { "s" })?;
-            goroutines(&mut text, &mut symbols)?;
-            for thread in &self.threads {
-                write!(text, "\nthread {} {:?} [{}", thread.id, thread.name, thread.state.label())?;
-                write_waited(&mut text, thread.waited.into_iter())?;
-                text.write_str("]:\n")?;
-                write_place(&mut text, thread.state, &thread.stack, &mut symbols)?;
-            }
-            fmt::Result::Ok(())
-        });
-        written.expect("a string takes any text");
-        text
-    }
+    Ok(())
 }
 
 /// Names are quoted and escaped, so that none can pass for more of the dump.
@@ -144,13 +114,6 @@ fn write_ids(text: &mut String, mut ids: &[u64]) -> fmt::Result {
         ids = &ids[steps + 1..];
     }
     Ok(())
-}
-
-fn body(group: &Group, symbols: &mut Symbols) -> Result<String, fmt::Error> {
-    let mut text = String::new();
-    write_place(&mut text, group.state, &group.stack, symbols)?;
-    writeln!(text, "  spawned at {}", group.spawn_site)?;
-    Ok(text)
 }
 
 fn write_place(

@@ -6,6 +6,8 @@ use std::panic::Location;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::symbols::STACK_NEEDED;
+use crate::goroutine::with_room;
 use crate::sched::inspect::{DEEPEST, Inspector};
 pub use crate::sched::inspect::{State, Wait};
 
@@ -62,7 +64,7 @@ impl Snapshot {
 
     /// The same, with one goroutine in so many, chosen at random.
     pub fn of_sample(one_in: usize) -> Self {
-        crate::grow_stack(|| {
+        with_room(STACK_NEEDED, || {
             let mut inspector = Inspector::new();
             Self { groups: groups(&mut inspector, one_in), threads: threads(&mut inspector) }
         })

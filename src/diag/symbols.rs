@@ -4,6 +4,11 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use crate::goroutine::with_room;
+
+/// For reading debug information or unwind tables. An unoptimised build was seen to use 150 KiB.
+pub const STACK_NEEDED: usize = 512 << 10;
+
 /// A function that an address lies in.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Frame {
@@ -14,7 +19,7 @@ pub struct Frame {
     pub line: Option<u32>,
 }
 
-/// Remembers what it has looked up. It allocates and locks, and needs some 100 KiB of stack.
+/// Remembers what it has looked up. It allocates and locks.
 #[derive(Default)]
 pub struct Symbols(HashMap<usize, Arc<[Frame]>>);
 
@@ -22,7 +27,8 @@ impl Symbols {
     /// The functions at an address from a [`Walker`](crate::unwind::Walker): those that were
     /// inlined, innermost first, and last the one that holds them. Never empty.
     pub fn frames(&mut self, address: usize) -> Arc<[Frame]> {
-        Arc::clone(self.0.entry(address).or_insert_with(|| look_up(address).into()))
+        let find = || with_room(STACK_NEEDED, || look_up(address)).into();
+        Arc::clone(self.0.entry(address).or_insert_with(find))
     }
 }
 

@@ -30,7 +30,14 @@ const ROOM: usize = 128 << 10;
 #[inline]
 #[track_caller]
 pub fn grow_stack<T>(body: impl FnOnce() -> T) -> T {
-    if sched::stack_room() >= ROOM { body() } else { on_segment(body) }
+    with_room(ROOM, body)
+}
+
+/// The same for a `body` that needs `bytes`, which must be well under a segment.
+#[inline(always)]
+#[track_caller]
+pub(crate) fn with_room<T>(bytes: usize, body: impl FnOnce() -> T) -> T {
+    if sched::stack_room() >= bytes { body() } else { on_segment(body) }
 }
 
 /// Not inlined, or its variables would be in every frame of the recursion.

@@ -15,6 +15,7 @@ pub use block_on::block_on;
 pub(crate) use block_on::block_on_within;
 pub use builder::Builder;
 pub use grow::grow_stack;
+pub(crate) use grow::with_room;
 pub use handle::{Goroutine, JoinHandle, current};
 pub use local::{AccessError, LocalKey};
 pub use scope::{Scope, ScopedJoinHandle, scope};

@@ -59,7 +59,6 @@ mod payload;
 mod pick;
 mod preempt;
 mod processor;
-#[allow(dead_code)]
 pub mod registry;
 mod resize;
 mod rest;

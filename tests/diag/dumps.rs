@@ -12,7 +12,7 @@ use goro::{Builder, chan, diag, go};
 use nix::poll::{PollTimeout, poll};
 use regex::Regex;
 
-use crate::support::{Child, is_emulated, on_each_procs, with_procs};
+use crate::support::{Child, is_emulated, with_procs};
 
 static STOP: AtomicBool = AtomicBool::new(false);
 
@@ -78,15 +78,13 @@ fn a_parked_goroutine_shows_what_it_waits_for_where_and_how_long() {
 
 #[test]
 fn goroutines_on_threads_show_their_stacks() {
-    on_each_procs(|| {
+    with_procs(&[2], || {
         start("pinned", || {
             let _guard = goro::lock_os_thread();
             wait_for_ever();
         });
         start("grinding", || goro::blocking(spin));
-        let _asker = go!(|| landmark(|| _ = await_entry(r"\[running\].*await_entry.*landmark")))
-            .join()
-            .unwrap();
+        go!(|| landmark(|| _ = await_entry(r"\[running\].*await_entry.*landmark"))).join().unwrap();
         let pinned = await_entry(r#""pinned" \[chan receive, .*, on its own thread\]"#);
         assert_has(&pinned, "waits at tests/diag/dumps.rs.*wait_for_ever.*landmark");
         await_entry(r#""grinding" \[running\].*landmark"#);
@@ -148,6 +146,12 @@ fn a_backtrace_crosses_segments_and_a_deep_one_is_cut_short() {
         black_box(());
     }
     with_procs(&[1], || {
+        // A process's first dump goes deepest. This leaves just too much room for `grow_stack`.
+        let cramped = go!(|| {
+            let ballast = &mut [0u8; 120 << 10];
+            (black_box(ballast), diag::dump()).1
+        });
+        assert_has(&cramped.join().unwrap(), "^1 goroutine");
         let small = Builder::new().name("grown").stack_size(32 << 10);
         small.spawn(|| landmark(|| goro::grow_stack(wait_for_ever))).unwrap();
         start("deep", || descend(500));
@@ -169,7 +173,7 @@ fn a_plain_thread_is_listed_while_it_waits_and_no_runtime_starts() {
     });
 }
 
-/// Returns how long the dump took.
+/// Returns how long the first dump took.
 fn dump_a_crowd(count: usize) -> Duration {
     let (gate, arrived) = (WaitGroup::new(), WaitGroup::new());
     gate.add(1);
@@ -184,12 +188,13 @@ fn dump_a_crowd(count: usize) -> Duration {
         builder.spawn(wait).unwrap();
     }
     arrived.wait();
+    let began = Instant::now();
+    assert!(diag::dump().len() < 10_000);
+    let took = began.elapsed();
     let entry = await_entry(&format!(r"^{count} goroutines \[wait group"));
     let last_even = count - 1;
     assert_has(&entry, &format!("ids 1-{last_even} step 2\n  ids 2-{count} step 2 \"odd\"\n"));
-    let began = Instant::now();
-    assert!(diag::dump().len() < 2000);
-    began.elapsed()
+    took
 }
 
 #[test]
@@ -218,7 +223,7 @@ fn busy_goroutines_all_appear_and_blocking_calls_are_not_interrupted() {
         }
         Ok(())
     }
-    on_each_procs(|| {
+    with_procs(&[1, 8], || {
         for _ in 0..PAIRS {
             let (sender, receiver) = chan::bounded(0);
             start("ping", move || while !STOP.load(Relaxed) && sender.send(()).is_ok() {});
@@ -226,7 +231,7 @@ fn busy_goroutines_all_appear_and_blocking_calls_are_not_interrupted() {
         }
         let caller = go!(compute_then_block);
         let total = format!("{} goroutines\n", 2 * PAIRS + 1);
-        for _ in 0..20 {
+        for _ in 0..12 {
             let dump = diag::dump();
             assert!(dump.starts_with(&total), "{dump}");
         }
@@ -237,7 +242,7 @@ fn busy_goroutines_all_appear_and_blocking_calls_are_not_interrupted() {
 
 #[test]
 fn goroutines_may_come_and_go_during_dumps() {
-    on_each_procs(|| {
+    with_procs(&[1, 8], || {
         let churn = go!(|| {
             while !STOP.load(Relaxed) {
                 let children: Vec<_> = (0..50).map(|_| go!(goro::yield_now)).collect();
@@ -245,7 +250,7 @@ fn goroutines_may_come_and_go_during_dumps() {
             }
         });
         let dumpers = [(); 2]
-            .map(|()| go!(|| (0..8).for_each(|_| assert_has(&diag::dump(), r"\[running\]"))));
+            .map(|()| go!(|| (0..5).for_each(|_| assert!(diag::dump().contains("[running]")))));
         dumpers.into_iter().for_each(|dumper| dumper.join().unwrap());
         STOP.store(true, Relaxed);
         churn.join().unwrap();

@@ -7,7 +7,7 @@
 //! | Waits for a processor | Its [`Window`](super::Window) |
 //! | Is blocked in the kernel | `/proc` |
 //! | Computes in an announced call | Its window, as they were when the call began |
-//! | Computes | Its signal handler |
+//! | Computes | Its signal handler, where it waits meanwhile |
 //!
 //! Only the last takes a signal, and that is sent only to a thread which has computed without a
 //! break, as for preemption.
@@ -24,7 +24,7 @@ use crate::sched::{Scheduler, thread_waits};
 use crate::sys::backoff::Backoff;
 use crate::sys::clock::Time;
 use crate::sys::tasks::{can_read_calls, changing_memory};
-use crate::unwind::{Walk, own_memory};
+use crate::unwind::Walk;
 
 /// How much CPU time without blocking shows that a thread computes.
 const STEADY: Duration = Duration::from_millis(1);
@@ -138,16 +138,13 @@ impl Inspector {
         if !can_read_calls() && thread.status().is_some_and(|status| status.is_blocked) {
             return Some(Finding::new(State::SystemCall, NO_WALK));
         }
-        let mut walk = None;
-        if pursuit.computes_steadily() {
-            let mut look = |registers| {
-                walk = Some(walker.walk(registers, &mut own_memory(), addresses));
-            };
-            // A thread that is stopped first cannot answer until it is resumed.
-            let is_stopped = || machine.window.with_stop(drop).is_some();
-            machine.ask_for_registers(&mut look, || pursuit.is_over() || is_stopped());
+        if !pursuit.computes_steadily() {
+            return None;
         }
-        walk.map(|walk| Finding::new(State::Running, walk))
+        // A thread that is stopped first cannot answer until it is resumed.
+        let give_up = || pursuit.is_over() || machine.window.with_stop(drop).is_some();
+        let walk = machine.while_interrupted(|registers| self.walk_still(registers), give_up)?;
+        Some(Finding::new(State::Running, walk))
     }
 }
 

@@ -9,7 +9,6 @@
 //! | fences, lightly | fences, heavily |
 //! | waits while it is aimed at | signals, unless a call is announced, and waits for the answer |
 
-use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::{mem, thread};
@@ -22,7 +21,16 @@ use crate::sys::barrier::{cheapest_fence, heavy_fence};
 use crate::sys::tls;
 use crate::unwind::Registers;
 
-type Look<'a> = dyn FnMut(Registers) + 'a;
+/// An inspector's question to the signal handler. The inspector does the walking, which takes more
+/// room than a signal stack should be asked for.
+#[derive(Clone, Copy, Default)]
+enum Request {
+    #[default]
+    None,
+    Open,
+    /// The thread stays in its handler for as long as this does.
+    Answered(Registers),
+}
 
 /// There is one inspector at a time, and it leaves its own machine's window alone. Nobody allocates
 /// under the locks, so the signal handler may take them.
@@ -34,7 +42,7 @@ pub struct Window {
     call: [AtomicUsize; 3],
     /// Release pairs with Acquire, for a machine that waits. The fences order the rest.
     is_aimed_at: AtomicBool,
-    request: SpinLock<Option<NonNull<Look<'static>>>>,
+    request: SpinLock<Request>,
 }
 
 impl Window {
@@ -77,9 +85,13 @@ impl Window {
     /// For the thread's signal handler.
     pub fn answer(&self, registers: Registers) {
         let mut request = self.request.lock();
-        if let Some(mut look) = request.take() {
-            // SAFETY: the inspector lends it to us until it has had this lock again.
-            unsafe { look.as_mut()(registers) };
+        if matches!(*request, Request::Open) {
+            *request = Request::Answered(registers);
+            drop(request);
+            let mut backoff = Backoff::default();
+            while matches!(*self.request.lock(), Request::Answered(_)) {
+                backoff.snooze();
+            }
         }
     }
 }
@@ -96,24 +108,29 @@ impl Machine {
         self.is_announced().then(|| Registers::from_words(words))
     }
 
-    /// Has the thread's signal handler run `look`, which must be fit for that. It does not if a call
-    /// is announced, or `give_up` comes first.
-    pub(super) fn ask_for_registers(&self, look: &mut Look<'_>, give_up: impl Fn() -> bool) {
+    /// Interrupts the thread, and keeps it still during `look`. `None` if a call is announced, or
+    /// `give_up` comes first. The thread may hold any lock, so neither closure may allocate.
+    pub(super) fn while_interrupted<R>(
+        &self,
+        look: impl FnOnce(Registers) -> R,
+        give_up: impl Fn() -> bool,
+    ) -> Option<R> {
         let window = &self.window;
         window.is_aimed_at.store(true, Relaxed);
         heavy_fence();
         if !self.is_announced() {
-            // SAFETY: only the lifetime changes, and the request is taken back below.
-            let look = unsafe { mem::transmute::<&mut Look<'_>, &mut Look<'static>>(look) };
-            *window.request.lock() = Some(look.into());
+            *window.request.lock() = Request::Open;
             preempt::install_handler();
             self.interrupt();
             let mut backoff = Backoff::default();
-            while window.request.lock().is_some() && !give_up() {
+            while matches!(*window.request.lock(), Request::Open) && !give_up() {
                 backoff.snooze();
             }
-            *window.request.lock() = None;
         }
         window.is_aimed_at.store(false, Release);
+        // The handler cannot see that it may go on until this is unlocked.
+        let mut request = window.request.lock();
+        let Request::Answered(registers) = mem::take(&mut *request) else { return None };
+        Some(look(registers))
     }
 }
