@@ -8,6 +8,7 @@
 //! Making a walker allocates. Walking neither allocates nor locks, so a signal handler may do it.
 
 pub mod pool;
+mod prologue;
 mod registers;
 mod tables;
 #[cfg(test)]
@@ -68,7 +69,18 @@ impl Walker {
         read: &mut dyn FnMut(usize) -> Option<usize>,
         addresses: &mut [usize],
     ) -> Walk {
-        let (mut frame, mut state) = registers.unpack();
+        let (frame, mut state) = registers.unpack();
+        self.walk_from(frame, &mut state, read, addresses)
+    }
+
+    /// Leaves `state` as it is in the last frame.
+    fn walk_from(
+        &mut self,
+        mut frame: FrameAddress,
+        state: &mut UnwindRegsNative,
+        read: &mut dyn FnMut(usize) -> Option<usize>,
+        addresses: &mut [usize],
+    ) -> Walk {
         let mut depth = 0;
         loop {
             let address = frame.address_for_lookup() as usize;
@@ -79,7 +91,7 @@ impl Walker {
             addresses[depth] = address;
             // Which leaves out a caller that is not known.
             depth += usize::from(address != 0);
-            match self.caller_of(frame, &mut state, read) {
+            match self.caller_of(frame, state, read) {
                 Some(caller) => frame = caller,
                 None => return Walk { depth, reached_root: false },
             }
@@ -96,8 +108,9 @@ impl Walker {
     /// that the kernel tells of one that is in a system call.
     ///
     /// Where the tables ask for the frame pointer before any frame has restored it, this goes on
-    /// from the nearest frame record that leads to a fiber's root, or else from the one that leads
-    /// furthest.
+    /// from the first frame record that leads to a fiber's root, or else from the one that leads
+    /// furthest. It tries the one that the function's [`prologue`] points to before the nearest,
+    /// which may be left over from a call that has returned.
     pub fn walk_blocked(
         &mut self,
         program_counter: usize,
@@ -105,27 +118,32 @@ impl Walker {
         read: &mut dyn FnMut(usize) -> Option<usize>,
         addresses: &mut [usize],
     ) -> Walk {
-        let mut best = (0, 0);
-        let records = (stack_pointer..stack_pointer + RECORD_REACH).step_by(WORD);
-        for guess in [0].into_iter().chain(records) {
+        let registers = |guess| Registers::in_system_call(program_counter, stack_pointer, guess);
+        let most = addresses.len();
+        let is_whole = |walk: Walk| walk.reached_root || walk.depth == most;
+        let (frame, mut state) = registers(0).unpack();
+        let blind = self.walk_from(frame, &mut state, read, addresses);
+        if is_whole(blind) {
+            return blind;
+        }
+        let size = addresses[..blind.depth].last().and_then(|&it| prologue::frame_size(it, read));
+        let expected = size.map(|size| state.sp() as usize + size);
+        let nearby = (stack_pointer..stack_pointer + RECORD_REACH).step_by(WORD);
+        let mut best = (0, blind.depth);
+        for guess in expected.into_iter().chain(nearby).filter(|it| it.is_multiple_of(WORD)) {
             let is_code = |address| self.tables.is_address_in_module(address as u64);
-            if guess != 0 && !read(guess + WORD).is_some_and(is_code) {
+            if !read(guess + WORD).is_some_and(is_code) {
                 continue;
             }
-            let registers = Registers::in_system_call(program_counter, stack_pointer, guess);
-            let walk = self.walk(registers, read, addresses);
-            if walk.reached_root || walk.depth == addresses.len() {
+            let walk = self.walk(registers(guess), read, addresses);
+            if is_whole(walk) {
                 return walk;
             }
             if walk.depth > best.1 {
                 best = (guess, walk.depth);
             }
         }
-        self.walk(
-            Registers::in_system_call(program_counter, stack_pointer, best.0),
-            read,
-            addresses,
-        )
+        self.walk(registers(best.0), read, addresses)
     }
 
     fn caller_of(

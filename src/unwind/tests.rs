@@ -128,3 +128,19 @@ fn wild_registers_end_a_walk_without_a_fault() {
         assert!(walk.depth <= 2 && !walk.reached_root);
     }
 }
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn a_prologue_gives_the_size_of_its_frame() {
+    let size_after = |prologue: &[u8]| {
+        let mut code = [0x90; 8192];
+        let function = [&[0x55, 0x48, 0x89, 0xe5], prologue].concat();
+        code[5003..][..function.len()].copy_from_slice(&function);
+        let mut read = |at: usize| Some(usize::from_le_bytes(*code.get(at..)?.first_chunk()?));
+        super::prologue::frame_size(5100, &mut read)
+    };
+    assert_eq!(size_after(&[]), Some(0));
+    assert_eq!(size_after(&[0x41, 0x57, 0x53, 0x50]), Some(24));
+    assert_eq!(size_after(&[0x41, 0x54, 0x49, 0x89, 0xfc, 0x53, 0x48, 0x83, 0xec, 0x20]), Some(48));
+    assert_eq!(size_after(&[0x53, 0x89, 0xfb, 0x48, 0x81, 0xec, 0x08, 0x01, 0, 0]), Some(272));
+}
