@@ -1,19 +1,18 @@
 //! Ending the process with a dump: on SIGQUIT, and in a deadlock.
 
 use std::ffi::{c_int, c_void};
-use std::fs::File;
-use std::io::Write;
-use std::mem::ManuallyDrop;
-use std::os::fd::FromRawFd;
-use std::process;
+use std::os::fd::AsFd;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::time::Duration;
+use std::{io, process};
 
 use nix::errno::Errno;
 use nix::libc::{self, siginfo_t};
 use nix::sys::signal::Signal;
+use nix::unistd;
 
+use crate::poll::{self, Direction};
 use crate::sched::Scheduler;
 use crate::sys::clock::Time;
 use crate::sys::signal::Chained;
@@ -58,11 +57,23 @@ pub fn report_deadlock() -> ! {
 
 /// Takes no lock that the program may be stuck with: not stderr's, and none in an exit handler.
 fn exit_with_dump(cause: &str) -> ! {
-    // SAFETY: it is never closed, and std takes this descriptor to be stderr's too.
-    let mut stderr = ManuallyDrop::new(unsafe { File::from_raw_fd(libc::STDERR_FILENO) });
-    _ = stderr.write_all(format!("goro: {cause}\n\n").as_bytes());
-    _ = stderr.write_all(super::dump().as_bytes());
+    write_to_stderr(&format!("goro: {cause}\n\n"));
+    write_to_stderr(&super::dump());
     super::trace::stop_at_exit();
     // SAFETY: it only ends the process.
     unsafe { libc::_exit(EXIT_STATUS) }
+}
+
+/// Whoever shares the pipe or terminal may have made it non-blocking, and a dump can fill it.
+fn write_to_stderr(text: &str) {
+    let (stderr, mut rest) = (io::stderr(), text.as_bytes());
+    while !rest.is_empty() {
+        match unistd::write(&stderr, rest) {
+            Ok(written @ 1..) => rest = &rest[written..],
+            Err(Errno::EAGAIN | Errno::EINTR) => {
+                poll::wait_for_any([(stderr.as_fd(), Direction::Write)], Time::NEVER);
+            }
+            _ => return,
+        }
+    }
 }

@@ -42,12 +42,19 @@ impl Inside {
     #[inline(never)]
     fn call_subscriber<R>(&mut self, call: impl FnOnce() -> R) -> R {
         let machine = self.machine();
+        let goroutine = machine.running.get().expect("only goroutines suspend");
+        // SAFETY: it is running, so it has started.
+        let wait_site = &unsafe { goroutine.started() }.wait_site;
+        let (reason, site) = (goroutine.wait_reason.get(), wait_site.get());
         let _pin = Pin::new();
         machine.lease.leave();
         let result = panic::catch_unwind(AssertUnwindSafe(call));
         if !machine.lease.enter() {
             *self = settle(machine);
         }
+        // A wait of the subscriber's must not pass for ours, or I/O could look like a deadlock.
+        goroutine.wait_reason.set(reason);
+        wait_site.set(site);
         // Unwinding would free a slot that a waker may be about to write to.
         result.unwrap_or_else(|_| {
             fatal!("a tracing subscriber panicked while a goroutine was switching")

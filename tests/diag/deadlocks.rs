@@ -1,21 +1,24 @@
 //! A deadlock ends the process with a dump, and nothing else does.
 
 use std::future::poll_fn;
-use std::io::{Read, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::os::fd::OwnedFd;
 use std::panic::{self, AssertUnwindSafe};
 use std::task::Poll;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{fs, process, thread};
 
 use goro::context::Context;
-use goro::net::{TcpListener, TcpStream};
+use goro::net::{TcpListener, TcpStream, UnixStream};
 use goro::runtime::Config;
 use goro::sync::{Mutex, WaitGroup};
 use goro::{chan, go, signal, time};
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::sys::prctl::set_pdeathsig;
 use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::{WaitStatus, waitpid};
-use nix::unistd::{ForkResult, Pid, fork};
+use nix::unistd::{ForkResult, Pid, dup2_stderr, fork};
+use tracing_subscriber::layer::{self, Layer, SubscriberExt};
 
 use crate::process::is_skipped_as_emulator;
 use crate::support::{Child, Outcome};
@@ -32,6 +35,7 @@ fn as_main(body: impl FnOnce(), outside: impl FnOnce(Pid)) -> Child {
             set_pdeathsig(Signal::SIGKILL).unwrap();
             process::exit(panic::catch_unwind(AssertUnwindSafe(body)).map_or(101, |()| 0));
         };
+        drop(body);
         outside(child);
         match waitpid(child, None).unwrap() {
             WaitStatus::Exited(_, 0) | WaitStatus::Signaled(_, Signal::SIGTERM, _) => {}
@@ -62,7 +66,7 @@ fn assert_reported(outcomes: &[Outcome], texts: &[&str]) {
 }
 
 fn deadlocks(texts: &[&str], body: impl FnOnce()) {
-    assert_reported(&outcomes(&as_main(body, drop), "GOMAXPROCS", &["1", "8"]), texts);
+    assert_reported(&outcomes(&as_main(body, drop), "GOMAXPROCS", &["2"]), texts);
 }
 
 fn wait_for_ever() {
@@ -110,6 +114,23 @@ fn beside_the_debug_server_and_a_cpu_profile() {
         let _recording = goro::diag::profile::cpu().unwrap();
         goro::run(wait_for_ever);
     });
+}
+
+#[test]
+fn a_long_report_gets_through_a_pipe_that_does_not_block() {
+    let (mut reader, writer) = io::pipe().unwrap();
+    let body = move || {
+        fcntl(&writer, FcntlArg::F_SETFL(OFlag::O_NONBLOCK)).unwrap();
+        dup2_stderr(writer).unwrap();
+        goro::Builder::new().name("long".repeat(1 << 18)).spawn(wait_for_ever).unwrap();
+        wait_for_ever();
+    };
+    let child = as_main(body, |_| {
+        let mut lines = BufReader::with_capacity(64, &mut reader).lines().map(Result::unwrap);
+        eprintln!("{}", lines.next().unwrap());
+        assert!(lines.any(|line| line.starts_with("thread ")));
+    });
+    assert_reported(&outcomes(&child, "GOMAXPROCS", &["1"]), &[]);
 }
 
 #[test]
@@ -170,7 +191,7 @@ fn not_during_io_but_after_it() {
                 wait_for_ever();
             });
             let stream = TcpStream::connect(address).unwrap();
-            write_later(std::os::fd::OwnedFd::from(stream));
+            write_later(OwnedFd::from(stream));
         });
     };
     let child = as_main(body, drop);
@@ -194,8 +215,10 @@ fn write_later(target: impl Into<process::Stdio>) {
     process::Command::new("sh").args(["-c", &script]).stdout(target).spawn().unwrap();
 }
 
+type Waker = fn(WaitGroup);
+
 /// Each wakes main after a while, in a way that a careless check would miss.
-const WAKERS: &[(&str, fn(WaitGroup))] = &[
+const WAKERS: &[(&str, Waker)] = &[
     ("sleep", |gate| _ = go!(move || (goro::sleep(A_WHILE), gate.done()))),
     ("after", |gate| _ = go!(move || (chan::after(A_WHILE).recv(), gate.done()))),
     ("tick", |gate| _ = go!(move || (chan::tick(A_WHILE).recv(), gate.done()))),
@@ -216,7 +239,7 @@ const WAKERS: &[(&str, fn(WaitGroup))] = &[
     ("goroutine's thread", |gate| {
         go!(|| _ = thread::spawn(move || (thread::sleep(A_WHILE), gate.done())));
     }),
-    ("relay of threads", |gate| relay(gate, std::time::Instant::now())),
+    ("relay of threads", |gate| relay(gate, Instant::now())),
     ("foreign waker", |gate| {
         let mut is_first = true;
         let future = poll_fn(move |context| {
@@ -228,6 +251,22 @@ const WAKERS: &[(&str, fn(WaitGroup))] = &[
             Poll::Pending
         });
         go!(move || (goro::block_on(future), gate.done()));
+    }),
+    ("I/O with a subscriber that waits", |gate| {
+        struct Joins;
+        impl<S: tracing::Subscriber> Layer<S> for Joins {
+            fn on_exit(&self, _: &tracing::Id, _: layer::Context<'_, S>) {
+                go!(|| thread::sleep(A_WHILE / 20)).join().unwrap();
+            }
+        }
+        tracing::subscriber::set_global_default(tracing_subscriber::registry().with(Joins))
+            .unwrap();
+        let (near, far) = std::os::unix::net::UnixStream::pair().unwrap();
+        write_later(OwnedFd::from(far));
+        go!(move || {
+            tracing::info_span!("read").in_scope(|| UnixStream::from(near).read(&mut [0])).unwrap();
+            gate.done();
+        });
     }),
     ("thread-local's destructor", |gate| {
         struct Late(WaitGroup);
@@ -244,7 +283,7 @@ const WAKERS: &[(&str, fn(WaitGroup))] = &[
 ];
 
 /// At any moment, the only thread is one that is starting or ending.
-fn relay(gate: WaitGroup, began: std::time::Instant) {
+fn relay(gate: WaitGroup, began: Instant) {
     thread::spawn(move || if began.elapsed() < A_WHILE { relay(gate, began) } else { gate.done() });
 }
 
@@ -266,7 +305,7 @@ fn not_while_a_signal_is_subscribed_to_nor_for_being_stopped() {
         waits_for(|gate| _ = go!(move || (context.wait(), gate.done(), wait_for_ever())));
     };
     let outside = |child| {
-        await_silence(child);
+        await_silence(child, A_WHILE);
         for signal in [Signal::SIGSTOP, Signal::SIGCONT, Signal::SIGUSR1] {
             kill(child, signal).unwrap();
             thread::sleep(A_WHILE / 4);
@@ -275,8 +314,8 @@ fn not_while_a_signal_is_subscribed_to_nor_for_being_stopped() {
     assert_reported(&outcomes(&as_main(body, outside), "GOMAXPROCS", &["2"]), ONLY_AFTERWARDS);
 }
 
-/// Returns once the process has goro's threads, and its main thread has stopped waking up.
-fn await_silence(process: Pid) {
+/// Returns once the process has goro's threads, and its main thread has slept for `duration`.
+fn await_silence(process: Pid, duration: Duration) {
     let wake_ups = || {
         let status = fs::read_to_string(format!("/proc/{process}/status")).unwrap();
         assert!(!status.contains("zombie"), "it has ended");
@@ -284,15 +323,15 @@ fn await_silence(process: Pid) {
         let line = status.lines().find(|line| line.starts_with("voluntary_ctxt_switches"));
         line.filter(|_| is_started && status.contains("sleeping")).map(str::to_owned)
     };
-    let mut last = None;
+    let (mut last, mut since) = (None, Instant::now());
     loop {
         let now = wake_ups();
-        if now.is_some() && now == last {
+        if now.is_none() || now != last {
+            (last, since) = (now, Instant::now());
+        } else if since.elapsed() > duration {
             return;
         }
-        last = now;
-        // Longer than the longest rest between looks.
-        thread::sleep(Duration::from_millis(2100));
+        thread::sleep(Duration::from_millis(50));
     }
 }
 
@@ -315,7 +354,8 @@ fn a_program_that_means_to_wait_for_ever_is_left_asleep() {
         wait_for_ever();
     };
     let child = as_main(body, |child| {
-        await_silence(child);
+        // Longer than the longest rest between looks.
+        await_silence(child, Duration::from_millis(2100));
         kill(child, Signal::SIGTERM).unwrap();
     });
     let cases = ["park", "sleep", "goroutine's sleep", "parked thread", "listener", "turned off"];

@@ -102,7 +102,9 @@ pub fn watch(waiter: &Waiter) {
         if is_woken {
             return;
         }
-        if !was_nudged && deadline != Time::NEVER {
+        if was_nudged {
+            retry = FIRST_REST;
+        } else if deadline != Time::NEVER {
             // Without bound, so that what cannot be watched does not become a periodic wake-up.
             retry = retry.saturating_mul(2);
         }
