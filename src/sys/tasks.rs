@@ -85,6 +85,10 @@ pub struct Call {
 }
 
 impl ThreadId {
+    pub fn is_goros(self) -> bool {
+        own().contains_key(&self.0)
+    }
+
     pub fn stat(self) -> Option<Stat> {
         const PF_IO_WORKER: u64 = 0x10;
         let text = self.text("stat")?;

@@ -1,13 +1,12 @@
 //! Signs that something outside a test may yet wake one of its goroutines.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use nix::libc::pid_t;
 
-use crate::sched::Scheduler;
 use crate::sys::observe::ThreadId;
+use crate::sys::tasks;
 
 /// The threads that are in `goro::test`, once for each call.
 static SUPERVISORS: Mutex<Vec<pid_t>> = Mutex::new(Vec::new());
@@ -31,10 +30,13 @@ impl Outsiders {
 
     /// Whether there is a thread that the test may have started.
     pub fn has_new_thread(&self) -> bool {
-        let machines = Scheduler::expect_started().machine_threads().map(|thread| thread.0);
-        let known: BTreeSet<pid_t> = machines.chain(supervisors().iter().copied()).collect();
-        let is_new = |thread: &pid_t| !self.older_threads.contains(thread);
-        threads().filter(is_new).any(|thread| !known.contains(&thread) && !is_service(thread))
+        let is_known = |thread: ThreadId| {
+            self.older_threads.contains(&thread.0)
+                || supervisors().contains(&thread.0)
+                || thread.is_goros()
+        };
+        let runs_code = |thread: ThreadId| thread.stat().is_some_and(|stat| !stat.runs_no_code);
+        threads().map(ThreadId).any(|thread| !is_known(thread) && runs_code(thread))
     }
 }
 
@@ -53,14 +55,5 @@ fn supervisors() -> MutexGuard<'static, Vec<pid_t>> {
 
 /// None without `/proc`.
 fn threads() -> impl Iterator<Item = pid_t> {
-    let entries = fs::read_dir("/proc/self/task").into_iter().flatten().flatten();
-    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
-}
-
-/// Whether it is gone, or works for the runtime or io_uring. A machine's name proves nothing, since
-/// a thread that a goroutine starts inherits it.
-fn is_service(thread: pid_t) -> bool {
-    fs::read_to_string(format!("/proc/self/task/{thread}/comm")).ok().is_none_or(|name| {
-        name.starts_with("iou-") || (name.starts_with("goro-") && name.trim() != "goro-machine")
-    })
+    tasks::listed().unwrap_or_default().into_iter()
 }

@@ -16,7 +16,6 @@ use crate::sched::Scheduler;
 use crate::sched::entered::{Entered, Pause, enter};
 use crate::sched::machine::{Inside, Machine};
 use crate::sys::clock::Time;
-use crate::sys::observe::ThreadId;
 
 /// Against the few milliseconds that it takes an alarm to ring.
 const NAP: Duration = Duration::from_millis(200);
@@ -35,14 +34,6 @@ impl Bubble {
             // An alarm interrupts no call, and other goroutines ignore it.
             Scheduler::get().threads.machines().for_each(Machine::arm_alarm);
         }
-    }
-}
-
-impl Scheduler {
-    /// Those of machines that have ended are among them.
-    pub fn machine_threads(&self) -> impl Iterator<Item = ThreadId> {
-        let _entered = enter();
-        self.threads.machines().map(Machine::thread)
     }
 }
 
