@@ -95,14 +95,9 @@ impl Layout {
         address >> self.page_shift << self.page_shift
     }
 
-    pub fn top_page(self, slot_start: usize) -> Range<usize> {
-        let end = slot_start + self.slot_size();
-        self.page_of(end - 1)..end
-    }
-
     /// The pages that a free stack can do without: all but the one that its next user starts on.
     pub fn depths(self, slot_start: usize) -> Range<usize> {
-        self.guard(slot_start).end..self.top_page(slot_start).start
+        self.guard(slot_start).end..self.page_of(slot_start + self.slot_size() - 1)
     }
 
     #[inline]

@@ -45,20 +45,16 @@ pub fn is_fresh(slot: &Slot) -> bool {
     slot.tag() == FRESH
 }
 
-/// Gives the fresh ones among `slots` their markers ahead of time, if they can all be had. With
-/// `populate` they get their top pages too.
+/// Gives the fresh ones among `slots` their markers ahead of time, if they can all be had. Their
+/// pages are left to faults, which cost less than `MADV_POPULATE_WRITE` does for single pages.
 #[cold]
-pub fn mark_ahead(slots: &mut [Slot], layout: Layout, populate: bool) {
-    let fresh = || slots.iter().rev().filter(|slot| is_fresh(slot)).map(Slot::start);
-    let guards: Vec<_> = fresh().map(|start| layout.guard(start)).collect();
+pub fn mark_ahead(slots: &mut [Slot], layout: Layout) {
+    let fresh = slots.iter().rev().filter(|slot| is_fresh(slot));
+    let guards: Vec<_> = fresh.map(|slot| layout.guard(slot.start())).collect();
     // SAFETY: the slots are ours, and no stack uses its guard.
-    if !unsafe { memory::mark_each(&guards) } {
-        return;
+    if unsafe { memory::mark_each(&guards) } {
+        slots.iter_mut().filter(|slot| is_fresh(slot)).for_each(|slot| slot.set_tag(HAS_MARKERS));
     }
-    if populate {
-        memory::populate_many(&fresh().map(|start| layout.top_page(start)).collect::<Vec<_>>());
-    }
-    slots.iter_mut().filter(|slot| is_fresh(slot)).for_each(|slot| slot.set_tag(HAS_MARKERS));
 }
 
 /// Takes the markers from a run of free slots that covers `span`, as they would keep its page

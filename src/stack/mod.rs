@@ -24,8 +24,6 @@ use crate::sys::memory;
 
 /// Code may keep data this far below its stack pointer.
 const RED_ZONE: usize = 128;
-/// Once this many stacks are out, the next ones are likely to be used too.
-const BURST: usize = 1024;
 
 static POOLS: LazyLock<[Pool; SizeClass::COUNT]> = LazyLock::new(|| {
     array::from_fn(|index| {
@@ -143,7 +141,7 @@ impl StackCache {
     pub fn take(&mut self) -> io::Result<Stack> {
         let slot = self.pool.take(&mut self.slots)?;
         if guard::is_fresh(&slot) {
-            guard::mark_ahead(self.slots.as_mut_slice(), self.layout, self.pool.lent() > BURST);
+            guard::mark_ahead(self.slots.as_mut_slice(), self.layout);
         }
         Ok(Stack { slot, layout: self.layout })
     }

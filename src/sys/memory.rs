@@ -94,12 +94,6 @@ pub unsafe fn discard_each(ranges: &[Range<usize>]) {
     unsafe { advise_each(ranges, libc::MADV_DONTNEED) };
 }
 
-/// Brings pages in ahead of their first use, if one call can do it, which is cheaper than faults.
-pub fn populate_many(ranges: &[Range<usize>]) {
-    // SAFETY: this changes no contents.
-    unsafe { advise_at_once(ranges, libc::MADV_POPULATE_WRITE) };
-}
-
 /// # Safety
 /// What `advice` does to the pages must do no harm.
 unsafe fn advise(pages: &Range<usize>, advice: libc::c_int) -> bool {
