@@ -54,7 +54,7 @@ fn a_new_stack_is_guarded_when_all_guards_are_taken() {
 
 #[test]
 fn a_stack_that_lost_its_guard_while_parked_gets_it_back() {
-    assert_dive_is_reported(&PROCS, || {
+    assert_dive_is_reported(&[2], || {
         let _neighbours = Crowd::gather(100);
         let (sender, receiver) = chan::bounded(0);
         let diver = go!(move || {

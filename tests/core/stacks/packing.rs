@@ -205,7 +205,13 @@ fn only_stacks_that_are_opted_in_and_not_lent_are_packed() {
         let lenders: [fn(&(dyn Fn() + Sync)); 6] = [
             |wait| goro::scope(|_| wait()),
             |wait| goro::scope(|scope| _ = go!(scope, wait)),
-            |wait| ErrGroup::new().run(|_| Ok::<_, ()>(wait())).unwrap(),
+            |wait| {
+                let outcome = ErrGroup::new().run(|_| {
+                    wait();
+                    Ok::<_, ()>(())
+                });
+                outcome.unwrap();
+            },
             |wait| goro::block_on(async { wait() }),
             |wait| goro::run(wait),
             |wait| descend(200 << 10, || goro::grow_stack(wait)),
@@ -334,10 +340,10 @@ fn where_the_system_does_not_allow_packing_stacks_stay_as_they_are() {
         let start = |_| {
             let (gate, is_locked) = (gate.clone(), obstacle == "locked page");
             start_until_it_waits(move || {
-                // SAFETY: it changes no memory.
-                assert!(
-                    !is_locked || unsafe { nix::libc::mlock((&raw const gate).cast(), 1) } == 0
-                );
+                if is_locked {
+                    // SAFETY: it changes no memory.
+                    assert_eq!(unsafe { nix::libc::mlock((&raw const gate).cast(), 1) }, 0);
+                }
                 with_witnesses(|| gate.wait());
             })
         };

@@ -74,6 +74,39 @@ fn shrinking_spares_every_frame_on_a_stack_and_its_segments() {
 }
 
 #[test]
+fn goroutines_that_race_the_shrinker_keep_their_frames() {
+    const TRIMS: usize = 100;
+    static IS_OVER: AtomicBool = AtomicBool::new(false);
+    /// Leaves its stack at every depth, on the way down and on the way back.
+    fn nest(levels: u8, pause: fn()) {
+        let mut frame = [levels; 3000];
+        let frame = black_box(&mut frame);
+        pause();
+        if levels > 1 {
+            goro::grow_stack(|| nest(levels - 1, pause));
+        }
+        pause();
+        assert_eq!(*black_box(frame), [levels; 3000]);
+    }
+    with_procs(&[2], || {
+        let pauses: [fn(); 3] = [
+            goro::yield_now,
+            || goro::sleep(Duration::from_micros(20)),
+            || go!(|| ()).join().unwrap(),
+        ];
+        let start = |pause| {
+            go!(move || while !IS_OVER.load(Relaxed) {
+                nest(60, pause);
+            })
+        };
+        let racers = [pauses; 2].map(|pauses| pauses.map(start));
+        (0..TRIMS).for_each(|_| trim());
+        IS_OVER.store(true, Relaxed);
+        racers.into_iter().flatten().for_each(|racer| racer.join().unwrap());
+    });
+}
+
+#[test]
 fn a_stack_that_a_goroutine_has_left_for_a_foreign_one_is_spared() {
     use nix::libc::{getcontext, makecontext, swapcontext, ucontext_t};
     static HAS_ARRIVED: AtomicBool = AtomicBool::new(false);
