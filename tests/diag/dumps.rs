@@ -35,6 +35,7 @@ pub fn start(name: &str, body: impl FnOnce() + Send + 'static) {
     Builder::new().name(name).spawn(|| landmark(body)).unwrap();
 }
 
+#[inline(never)]
 fn wait_for_ever() {
     let (_sender, receiver) = chan::bounded::<()>(0);
     _ = receiver.recv();
@@ -66,10 +67,11 @@ fn a_parked_goroutine_shows_what_it_waits_for_where_and_how_long() {
         start("line\nbreak", move || for () in receiver {});
         let entry = await_entry(r#"^goroutine 1 "line\\nbreak" \[chan receive, (0.[2-9]|[1-9])"#);
         let here = format!("tests/diag/dumps.rs:{line}");
-        assert_has(
-            &entry,
-            &format!("waits at {here}:.*next.*{here}\n.*landmark.*spawned at {here}:"),
-        );
+        assert_has(&entry, &format!("waits at {here}:.*landmark.*spawned at {here}:"));
+        // A release build has no lines, and no frames for what it has inlined.
+        if cfg!(debug_assertions) {
+            assert_has(&entry, &format!("next.*{here}\n.*landmark"));
+        }
         for noise in ["suspend", "corosensei", "catch_unwind", "run_loop"] {
             assert!(!entry.contains(noise), "{entry}");
         }
@@ -155,7 +157,7 @@ fn a_backtrace_crosses_segments_and_a_deep_one_is_cut_short() {
         let small = Builder::new().name("grown").stack_size(32 << 10);
         small.spawn(|| landmark(|| goro::grow_stack(wait_for_ever))).unwrap();
         start("deep", || descend(500));
-        assert_has(&await_entry(r#""grown" \[chan"#), "wait_for_ever.*grow_stack.*landmark");
+        assert_has(&await_entry(r#""grown" \[chan"#), "wait_for_ever.*grow::.*landmark");
         assert_has(&await_entry(r#""deep" \[chan"#), r"descend.*\(outer frames left out\)");
         let small = Builder::new().stack_size(32 << 10);
         assert_has(&small.spawn(diag::dump).unwrap().join().unwrap(), "^3 goroutines");
