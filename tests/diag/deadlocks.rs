@@ -74,6 +74,12 @@ fn wait_for_ever() {
     _ = receiver.recv();
 }
 
+fn park_for_ever() {
+    loop {
+        thread::park();
+    }
+}
+
 /// Has main wait for what `arrange` is given, and then for ever. The report must come only then.
 fn waits_for(arrange: impl FnOnce(WaitGroup)) {
     let gate = WaitGroup::new();
@@ -342,12 +348,10 @@ fn a_program_that_means_to_wait_for_ever_is_left_asleep() {
         Config::new().detect_deadlocks(case != "turned off").install().unwrap();
         go!(wait_for_ever);
         match case.as_str() {
-            "park" => loop {
-                thread::park();
-            },
+            "park" => park_for_ever(),
             "sleep" => goro::sleep(Duration::MAX),
             "goroutine's sleep" => goro::run(|| goro::sleep(Duration::MAX)),
-            "parked thread" => _ = thread::spawn(|| (0..).for_each(|_: u64| thread::park())),
+            "parked thread" => _ = thread::spawn(park_for_ever),
             "listener" => _ = go!(|| TcpListener::bind("127.0.0.1:0").unwrap().accept()),
             _ => {}
         }

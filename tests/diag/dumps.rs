@@ -228,7 +228,11 @@ fn busy_goroutines_all_appear_and_blocking_calls_are_not_interrupted() {
     with_procs(&[1, 8], || {
         for _ in 0..PAIRS {
             let (sender, receiver) = chan::bounded(0);
-            start("ping", move || while !STOP.load(Relaxed) && sender.send(()).is_ok() {});
+            start("ping", move || {
+                while !STOP.load(Relaxed) {
+                    sender.send(()).unwrap()
+                }
+            });
             start("pong", move || receiver.iter().for_each(drop));
         }
         let caller = go!(compute_then_block);
