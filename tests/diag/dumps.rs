@@ -157,7 +157,10 @@ fn a_backtrace_crosses_segments_and_a_deep_one_is_cut_short() {
         let small = Builder::new().name("grown").stack_size(32 << 10);
         small.spawn(|| landmark(|| goro::grow_stack(wait_for_ever))).unwrap();
         start("deep", || descend(500));
-        assert_has(&await_entry(r#""grown" \[chan"#), "wait_for_ever.*grow::.*landmark");
+        assert_has(
+            &await_entry(r#""grown" \[chan"#),
+            "wait_for_ever.*(grow_stack|on_segment).*landmark",
+        );
         assert_has(&await_entry(r#""deep" \[chan"#), r"descend.*\(outer frames left out\)");
         let small = Builder::new().stack_size(32 << 10);
         assert_has(&small.spawn(diag::dump).unwrap().join().unwrap(), "^3 goroutines");
