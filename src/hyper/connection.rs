@@ -2,13 +2,14 @@
 
 use std::future::poll_fn;
 use std::io::{self, ErrorKind};
+use std::mem;
 use std::net::SocketAddr;
 use std::os::fd::AsFd;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::task::{self, Poll};
+use std::task::{self, Poll, Waker};
 use std::time::Duration;
 
 use hyper::Version;
@@ -20,7 +21,7 @@ use super::request::Refusal;
 use super::response::Terms;
 use super::rt::Sleep;
 use super::service::{self, Lifetime};
-use super::site::{Phase, Site, Subscription};
+use super::site::{Phase, Site};
 use super::{Request, ResponseFuture, ResponseWriter};
 use crate::context::{Cancel, Context};
 use crate::net::TcpStream;
@@ -104,32 +105,36 @@ where
         let client = Arc::clone(self);
         let service = service_fn(move |request| client.respond(request));
         let mut connection = pin!(self.site.protocols.serve_connection(stream, service));
-        let mut minder = Minder::new(self);
-        let mut is_closing = false;
-        poll_fn(|task| {
+        // A driver's waker never changes.
+        let waker = poll_fn(|task| Poll::Ready(task.waker().clone())).await;
+        let _subscription = self.site.subscribe(&waker);
+        let (mut minder, mut is_closing) = (Minder::new(self), false);
+        let result = loop {
             if !self.speaks_http1.load(Relaxed) && self.handlers() > 0 {
                 // Responses that are nearly ready can then share a write.
                 crate::yield_now();
             }
-            let phase = minder.poll(task);
+            let phase = minder.poll(&waker);
             if phase == Phase::Stopped {
-                return Poll::Ready(Ending::CutOff);
+                return Ending::CutOff;
             }
             // First, so that a request which has already arrived is still taken.
-            let mut polled = connection.as_mut().poll(task);
-            if polled.is_pending() && phase == Phase::Draining && !is_closing {
-                is_closing = true;
-                connection.as_mut().graceful_shutdown();
-                polled = connection.as_mut().poll(task);
+            let polled = connection.as_mut().poll(&mut task::Context::from_waker(&waker));
+            match polled {
+                Poll::Ready(result) => break result,
+                Poll::Pending if phase == Phase::Draining && !is_closing => {
+                    is_closing = true;
+                    connection.as_mut().graceful_shutdown();
+                }
+                Poll::Pending => next_wake_up().await,
             }
-            polled.map(|result| match result.as_ref().map_err(|it| it.downcast_ref()) {
-                Ok(()) => Ending::Orderly,
-                Err(Some(error)) if hyper::Error::is_parse(error) => Ending::Malformed,
-                Err(Some(error)) if error.is_timeout() => Ending::Orderly,
-                Err(_) => Ending::CutOff,
-            })
-        })
-        .await
+        };
+        match result.as_ref().map_err(|error| error.downcast_ref::<hyper::Error>()) {
+            Ok(()) => Ending::Orderly,
+            Err(Some(error)) if error.is_parse() => Ending::Malformed,
+            Err(Some(error)) if error.is_timeout() => Ending::Orderly,
+            Err(_) => Ending::CutOff,
+        }
     }
 
     fn respond(self: &Arc<Self>, request: hyper::Request<Incoming>) -> ResponseFuture {
@@ -183,12 +188,17 @@ impl<F> Drop for Client<F> {
     }
 }
 
+fn next_wake_up() -> impl Future<Output = ()> {
+    let mut has_waited = false;
+    poll_fn(
+        move |_| if mem::replace(&mut has_waited, true) { Poll::Ready(()) } else { Poll::Pending },
+    )
+}
+
 /// Says when a connection is to end: with the server, or because it is idle. In HTTP/2 hyper has no
 /// timeout for that, and would wait for ever for a client that ignores the request to close.
 struct Minder<'a, F> {
     client: &'a Arc<Client<F>>,
-    /// A driver's waker never changes.
-    subscription: Option<Subscription<'a>>,
     next_look: Sleep,
     phase: Phase,
     /// For how long, while it drains, the client has left the ends of responses untaken.
@@ -199,19 +209,18 @@ impl<'a, F> Minder<'a, F> {
     fn new(client: &'a Arc<Client<F>>) -> Self {
         let next_look = Sleep::new(client.site.server.header_timeout);
         let (phase, stalled_for) = (Phase::Serving, Duration::ZERO);
-        Self { client, subscription: None, next_look, phase, stalled_for }
+        Self { client, next_look, phase, stalled_for }
     }
 
     #[inline]
-    fn poll(&mut self, task: &mut task::Context<'_>) -> Phase {
+    fn poll(&mut self, waker: &Waker) -> Phase {
         let (client, site) = (self.client, &self.client.site);
-        self.subscription.get_or_insert_with(|| site.subscribe(task.waker()));
         if site.phase() > self.phase {
             self.enter(site.phase());
         }
         while !client.speaks_http1.load(Relaxed)
             && self.phase != Phase::Stopped
-            && Pin::new(&mut self.next_look).poll(task).is_ready()
+            && Pin::new(&mut self.next_look).poll(&mut task::Context::from_waker(waker)).is_ready()
         {
             let phase = self.look();
             self.enter(phase);

@@ -59,6 +59,7 @@ fn load(cert: &String, key: &String) -> Result<Arc<ServerConfig>, Box<dyn Error>
     let chain = CertificateDer::pem_file_iter(cert).and_then(Iterator::collect);
     let chain = chain.map_err(|error| format!("--cert {cert}: {error}"))?;
     let key = PrivateKeyDer::from_pem_file(key).map_err(|error| format!("--key {key}: {error}"))?;
+    #[allow(deprecated, reason = "aws-lc-rs adds post-quantum key exchange, but is slow to build")]
     let builder = ServerConfig::builder_with_provider(ring::default_provider().into());
     Ok(builder
         .with_safe_default_protocol_versions()?
