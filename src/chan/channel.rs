@@ -13,7 +13,7 @@ use std::mem::{self, ManuallyDrop};
 
 use super::error::{RecvTimeoutError, SendTimeoutError};
 use super::extras::Extras;
-use super::lock::{ChannelLock, Streak};
+use super::lock::{ChannelLock, Streak, unless_streaming};
 use super::slot::{Call, Slot, Verdict};
 use crate::base::spin::SpinGuard;
 use crate::sched::{
@@ -36,8 +36,13 @@ impl Patience<'_> {
     pub const ENDLESS: Self = Self::Until(Limit::NONE);
 
     #[inline(always)]
+    fn waits(self) -> bool {
+        matches!(self, Self::Until(_))
+    }
+
+    #[inline(always)]
     fn begin(self) -> Call {
-        Call::new(if let Self::None = self { enter() } else { enter_switchable() })
+        Call::new(if self.waits() { enter_switchable() } else { enter() })
     }
 }
 
@@ -83,6 +88,9 @@ impl<T> Channel<T> {
     pub fn send(&self, message: T, patience: Patience<'_>) -> Result<(), SendTimeoutError<T>> {
         let mut call = patience.begin();
         let mut state = self.state.lock_in(&call.entered);
+        if !state.has_room() && patience.waits() {
+            state = unless_streaming(state, &mut call.entered).unwrap_or_else(|| self.state.lock());
+        }
         if let Some(receiver) = state.receivers.claim_first() {
             drop(state);
             // SAFETY: it is from our queue.
@@ -137,6 +145,7 @@ impl<T> Channel<T> {
             let Patience::Until(limit) = patience else {
                 return Err(RecvTimeoutError::Timeout);
             };
+            let Some(state) = unless_streaming(state, &mut call.entered) else { continue };
             let outcome = match state.extras {
                 None => Self::await_message(&mut call, state, |state| &mut state.receivers, limit),
                 Some(_) => Self::await_message_or_tick(&mut call, state, limit),

@@ -12,6 +12,7 @@ use std::{fmt, mem};
 
 use super::channel::{Channel, Patience, State};
 use super::error::{RecvError, RecvTimeoutError, SendError, SendTimeoutError};
+use super::lock::unless_streaming;
 use super::permit::Permit;
 use super::slot::{Call, Slot, Verdict};
 use crate::sched::{Appointment, Place, WaitQueue, Waiter, enter};
@@ -78,11 +79,12 @@ impl<'a, T> RecvFuture<'a, T> {
     fn subscribe(&mut self, waker: &Waker) -> Option<Time> {
         let ticket = self.ticket.get_or_insert_with(Ticket::new);
         let mut waker = Some(waker.clone());
-        let _entered = enter();
-        let mut state = self.channel.state.lock();
+        let mut entered = enter();
+        let state = self.channel.state.lock();
         if state.can_receive(None) {
             return None;
         }
+        let mut state = unless_streaming(state, &mut entered)?;
         // SAFETY: `unsubscribe` leaves that queue before the ticket is dropped.
         unsafe { ticket.join(&mut state.extras().pollers, &mut waker) };
         Some(state.next_tick())
@@ -163,11 +165,13 @@ impl<'a, T> SendFuture<'a, T> {
     fn join(&mut self, waker: &Waker) -> bool {
         let mut waker = Some(waker.clone());
         let mut call = Call::new(enter());
-        let mut state = self.channel.state.lock();
+        let state = self.channel.state.lock();
         let is_new = self.ticket.is_none();
         if is_new && state.can_send(None) {
             return false;
         }
+        let state = if is_new { unless_streaming(state, &mut call.entered) } else { Some(state) };
+        let Some(mut state) = state else { return false };
         let ticket = self.ticket.get_or_insert_with(Ticket::new);
         // SAFETY: the channel is locked.
         let slot = unsafe { &mut *ticket.slot.get() };

@@ -1,9 +1,9 @@
-//! Counting a channel's senders and receivers, with one atomic operation per clone or drop.
+//! Counting a channel's senders and receivers, with at most one atomic operation per clone or drop.
 
 use std::ops::Deref;
 use std::process;
 use std::ptr::NonNull;
-use std::sync::atomic::Ordering::{AcqRel, Relaxed};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use super::channel::Channel;
@@ -52,14 +52,18 @@ impl<T, const SIDE: usize> Handle<T, SIDE> {
 
     #[cold]
     fn leave_last(&mut self) {
-        self.close();
         // Nobody can receive these any more. Dropped last, since that may panic.
-        let _undelivered = (SIDE == RECEIVING).then(|| self.take_buffer());
-        // AcqRel pairs with the other side's exchange, which follows all of its uses.
-        if self.counted().has_one_side_left.swap(true, AcqRel) {
-            // SAFETY: both sides are gone, and `allocate` made the box.
-            drop(unsafe { Box::from_raw(self.0.as_ptr()) });
+        let _undelivered;
+        // Acquire and AcqRel pair with the other side's exchange, which follows all of its uses.
+        if !self.counted().has_one_side_left.load(Acquire) {
+            self.close();
+            _undelivered = (SIDE == RECEIVING).then(|| self.take_buffer());
+            if !self.counted().has_one_side_left.swap(true, AcqRel) {
+                return;
+            }
         }
+        // SAFETY: both sides are gone, and `allocate` made the box.
+        drop(unsafe { Box::from_raw(self.0.as_ptr()) });
     }
 }
 
@@ -86,8 +90,10 @@ impl<T, const SIDE: usize> Clone for Handle<T, SIDE> {
 impl<T, const SIDE: usize> Drop for Handle<T, SIDE> {
     #[inline]
     fn drop(&mut self) {
-        // AcqRel pairs with the other drops: the last one comes after every use of this side.
-        if self.counted().handles[SIDE].fetch_sub(1, AcqRel) == 1 {
+        // Acquire and AcqRel pair with the other drops: the last one comes after every use of this
+        // side. Nobody can be cloning the only handle.
+        let handles = &self.counted().handles[SIDE];
+        if handles.load(Acquire) == 1 || handles.fetch_sub(1, AcqRel) == 1 {
             self.leave_last();
         }
     }

@@ -5,24 +5,32 @@
 //! is let to it. The streak is long enough to have paid for the eviction that may follow.
 //!
 //! Threads that keep colliding at it are better off taking it in long turns, so they stand back.
+//!
+//! A plain thread never comes to share a core with the other end, and every wake-up between the two
+//! crosses cores. So whoever has streamed messages to or from one waits for a batch before parking.
 
 use std::ptr;
 
 use super::channel::{Locked, State};
 use crate::base::spin::{SpinLock, Tenant};
 use crate::sched::{Entered, current_tenant};
-use crate::sys::sync::{heavy_fence_price, stand_back};
+use crate::sys::sync::{await_batch, heavy_fence_price, stand_back};
 
 /// A streak's length is looked at only this often.
 const STREAK_STEP: u32 = 512;
+/// A streak this long is part of a stream, where a request or its reply would be over sooner.
+const BATCH: u32 = 8;
 
 pub struct ChannelLock<T>(SpinLock<State<T>>);
 
 /// Uses of a lock by one thread in a row.
 #[derive(Default)]
 pub struct Streak {
-    /// Part of its tenant's address. Mistaking one for another only costs an eviction.
-    user: u32,
+    /// Part of its tenant's address, or 0 for a plain thread. Mistaking one for another only costs
+    /// an eviction.
+    user: u16,
+    /// It began when a machine took over from a plain thread, or the reverse.
+    crosses_over: bool,
     length: u32,
 }
 
@@ -59,14 +67,33 @@ impl<T> ChannelLock<T> {
     }
 }
 
+/// For a caller that is about to wait. If a batch is to be expected, this unlocks, waits for that
+/// instead and returns `None`, and the caller is to try again.
+#[inline(always)]
+pub fn unless_streaming<'a, T>(
+    mut state: Locked<'a, T>,
+    entered: &mut Entered,
+) -> Option<Locked<'a, T>> {
+    if !(state.streak.crosses_over && state.streak.length >= BATCH && entered.is_alone()) {
+        return Some(state);
+    }
+    state.streak.crosses_over = false;
+    drop(state);
+    await_batch();
+    None
+}
+
 impl Streak {
     /// Returns whether it has now paid for an eviction, and ends it if so.
     #[inline(always)]
     fn extend(&mut self, tenant: Option<&Tenant>) -> bool {
-        let user = tenant.map_or(0, |tenant| ptr::from_ref(tenant).addr() as u32);
-        let length = if self.user == user { self.length.wrapping_add(1) } else { 1 };
-        *self = Self { user, length };
-        length % STREAK_STEP == 0 && self.try_cash()
+        let user = tenant.map_or(0, |tenant| (ptr::from_ref(tenant).addr() >> 6) as u16 | 1);
+        if self.user != user {
+            let crosses_over = self.length != 0 && (self.user == 0 || user == 0);
+            *self = Self { user, crosses_over, length: 0 };
+        }
+        self.length = self.length.wrapping_add(1);
+        self.length % STREAK_STEP == 0 && self.try_cash()
     }
 
     #[cold]

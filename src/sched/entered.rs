@@ -198,9 +198,13 @@ impl Entered {
     /// no goroutine here is kept waiting.
     #[inline]
     pub fn may_spin(&mut self) -> bool {
-        self.processor().is_none_or(|processor| {
-            processor.scheduler.idle.limit() > 1 && processor.shared.queue.is_empty()
-        })
+        self.is_alone() && self.processor().is_none_or(|held| held.scheduler.idle.limit() > 1)
+    }
+
+    /// Whether the caller's thread has nothing else to run.
+    #[inline]
+    pub fn is_alone(&mut self) -> bool {
+        self.processor().is_none_or(|processor| processor.shared.queue.is_empty())
     }
 
     #[inline(always)]
@@ -242,7 +246,7 @@ pub fn current_tenant() -> Option<&'static Tenant> {
 fn ready_on(processor: Option<&mut Processor>, goroutine: Runnable) {
     match processor {
         Some(processor) => processor.ready(goroutine),
-        None => Scheduler::get().inject(Sampler::offer_from_thread(goroutine)),
+        None => Scheduler::get().inject_woken(Sampler::offer_from_thread(goroutine)),
     }
 }
 

@@ -13,7 +13,8 @@
 //! A machine that is going to sleep is already in the list at its second look, so it wakes itself.
 //!
 //! A processor that adds to its own queue skips the fence, since it will run that work itself. At
-//! worst it misses help until the monitor's next look.
+//! worst it misses help until the monitor's next look. It does without on purpose while as many
+//! processors are held as there are CPUs, since a helper could only run in another's stead.
 //!
 //! A *dozing* machine saw work that was not worth stealing, and will look again shortly by itself.
 //! It counts as spinning for such local work, but not for work that has no processor.
@@ -31,7 +32,7 @@ use crate::base::list::{List, Node};
 use crate::base::parker::Parker;
 use crate::base::spin::SpinLock;
 use crate::sys::clock::Time;
-use crate::sys::sync::{AtomicU64, AtomicUsize, Cell, fence};
+use crate::sys::sync::{AtomicU64, AtomicUsize, Cell, affinity, fence};
 
 // The fields of `state`.
 const FIELD: u64 = 0xffff;
@@ -123,6 +124,8 @@ pub struct Idle<P> {
     state: CachePadded<AtomicU64>,
     /// Processors numbered below this may run. Written under the lock; outside it, a hint.
     limit: CachePadded<AtomicUsize>,
+    /// As of the last change of the limit. Relaxed: a hint.
+    cpus: AtomicUsize,
     /// Nothing allocates under this lock, so the monitor and signal handlers may take it.
     lists: SpinLock<Lists<P>>,
     /// Gets a token whenever a new thread is needed.
@@ -137,6 +140,7 @@ impl<P: Numbered> Idle<P> {
         Self {
             state: CachePadded::new(AtomicU64::new(0)),
             limit: CachePadded::new(AtomicUsize::new(0)),
+            cpus: AtomicUsize::new(0),
             lists: SpinLock::new(Lists {
                 available: Vec::with_capacity(capacity),
                 surplus: Vec::with_capacity(capacity),
@@ -157,8 +161,29 @@ impl<P: Numbered> Idle<P> {
     #[inline(always)]
     pub fn notify_local(&self) {
         if (1..=FIELD).contains(&self.state.load(Relaxed)) {
+            self.wake_helper();
+        }
+    }
+
+    #[cold]
+    fn wake_helper(&self) {
+        if self.has_spare_cpu() {
             self.wake_machine();
         }
+    }
+
+    /// How many processors are held.
+    pub fn held(&self) -> usize {
+        self.limit().saturating_sub((self.state.load(Relaxed) & FIELD) as usize)
+    }
+
+    fn has_spare_cpu(&self) -> bool {
+        self.held() < self.cpus.load(Relaxed)
+    }
+
+    /// The outlook without the local work that a helper would have no CPU for.
+    fn within_means(&self, outlook: Outlook) -> Outlook {
+        Outlook { local_work: outlook.local_work && self.has_spare_cpu(), ..outlook }
     }
 
     /// Call after adding work that no processor has.
@@ -169,7 +194,8 @@ impl<P: Numbered> Idle<P> {
         }
     }
 
-    fn needs_machine(&self) -> bool {
+    /// Whether new work would wait beside an idle processor, unless a machine is woken.
+    pub fn needs_machine(&self) -> bool {
         let state = self.state.load(Relaxed);
         state & FIELD != 0 && state < SPINNING
     }
@@ -226,9 +252,7 @@ impl<P: Numbered> Idle<P> {
 
     /// Counts the caller as spinning, unless half as many spin as there are busy processors.
     pub fn try_start_spinning(&self) -> bool {
-        let state = self.state.load(Relaxed);
-        let busy = (self.limit() as u64).saturating_sub(state & FIELD);
-        let allowed = 2 * ((state / SPINNING) & FIELD) < busy;
+        let allowed = 2 * ((self.state.load(Relaxed) / SPINNING) & FIELD) < self.held() as u64;
         if allowed {
             self.state.fetch_add(SPINNING, Relaxed);
         }
@@ -239,8 +263,8 @@ impl<P: Numbered> Idle<P> {
     pub fn stop_spinning(&self, look: impl FnOnce() -> Outlook) {
         self.state.fetch_sub(SPINNING, Relaxed);
         self.look_again(|| {
-            let (outlook, idle) = (look(), self.state.load(Relaxed) & FIELD);
-            Outlook { awaits_io: outlook.awaits_io && idle >= self.limit() as u64, ..outlook }
+            let outlook = self.within_means(look());
+            Outlook { awaits_io: outlook.awaits_io && self.held() == 0, ..outlook }
         });
     }
 
@@ -298,7 +322,7 @@ impl<P: Numbered> Idle<P> {
         let doze_until = bedtime.doze_until;
         self.enlist(bed, bedtime);
         fence(SeqCst);
-        let outlook = look();
+        let outlook = self.within_means(look());
         if self.needs_machine() && self.calls_for_machine(&outlook) {
             self.wake_machine();
         }
@@ -402,6 +426,7 @@ impl<P: Numbered> Idle<P> {
     /// Lets only processors numbered below `limit` be acquired. Those in use become surplus when
     /// they are freed. The caller must [`look_again`](Self::look_again).
     pub fn set_limit(&self, limit: usize) {
+        self.cpus.store(affinity(), Relaxed);
         let lists = &mut *self.lists.lock();
         self.limit.store(limit, Relaxed);
         let before = lists.available.len() as u64;

@@ -124,6 +124,7 @@ pub use wakers::Wakers;
 
 use crate::settings::{MAX_PROCS, Settings};
 use crate::stack::pool::Slot;
+use crate::sys::backoff::spin_briefly;
 use crate::sys::clock::Time;
 use crate::sys::topology::Topology;
 
@@ -235,6 +236,21 @@ impl Scheduler {
     fn inject(&self, goroutine: Runnable) {
         self.global.push(goroutine);
         self.idle.notify_shared();
+    }
+
+    /// The same for a goroutine that the caller has woken. Its machine has often only just run out
+    /// of work, and is about to spin. A moment's wait for that costs less than waking another, which
+    /// would also compete with the two for a CPU.
+    #[cold]
+    fn inject_woken(&self, goroutine: Runnable) {
+        self.global.push(goroutine);
+        let is_settled = || self.global.is_empty() || !self.idle.needs_machine();
+        if self.idle.held() > 0 && !is_settled() {
+            spin_briefly(is_settled);
+        }
+        if !self.global.is_empty() {
+            self.idle.notify_shared();
+        }
     }
 
     fn reserve_ids(&self, count: u64) -> Range<u64> {

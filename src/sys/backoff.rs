@@ -60,7 +60,19 @@ pub fn stand_back() {
     };
     OWN.with(|own| own.last_return.set((now + wait, wait)));
     count_collisions(wait.as_micros() as u32);
-    while wait >= SHORTEST && !(now + wait).has_passed() {
+    if wait >= SHORTEST {
+        spin_until(now + wait);
+    }
+}
+
+/// Leaves a channel to another thread for as long as that needs to fill or empty a small buffer.
+#[inline(never)]
+pub fn await_batch() {
+    spin_until(Time::after(Duration::from_micros(2)));
+}
+
+fn spin_until(end: Time) {
+    while !end.has_passed() {
         hint::spin_loop();
     }
 }

@@ -8,9 +8,10 @@ pub use std::sync::atomic::{
     AtomicBool, AtomicPtr, AtomicU8, AtomicU32, AtomicU64, AtomicUsize, fence,
 };
 
-pub use super::backoff::{Backoff, count_collisions, spin_briefly, stand_back};
+pub use super::backoff::{Backoff, await_batch, count_collisions, spin_briefly, stand_back};
 pub use super::barrier::{cheapest_fence, heavy_fence, heavy_fence_price, light_fence};
 pub use super::bell::Bell;
+pub use super::cpus::affinity;
 pub use super::futex::{futex_wait, futex_wake};
 
 /// [`std::cell::UnsafeCell`], in the shape that lets loom see each access.

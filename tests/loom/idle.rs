@@ -231,6 +231,21 @@ fn local_work_gets_help_by_the_next_look_of_the_monitor() {
 }
 
 #[test]
+fn local_work_gets_help_without_a_spare_cpu_only_from_the_monitor() {
+    crate::sys::sync::CPUS.set(1);
+    check(2, || {
+        let world = World::new(2);
+        let busy = world.idle.acquire(None);
+        world.local_jobs.fetch_add(1, Relaxed);
+        world.idle.notify_local();
+        assert!(!world.idle.is_short_handed(), "nobody is called");
+        let machine = spawn(&world, |world| world.run_new());
+        world.look_again();
+        world.assert_settled([busy, machine.join().unwrap()]);
+    });
+}
+
+#[test]
 fn work_that_comes_while_short_handed_gets_its_thread_too() {
     check(2, || {
         let world = World::new(2);

@@ -85,6 +85,10 @@ impl Entered {
         false
     }
 
+    pub fn is_alone(&mut self) -> bool {
+        true
+    }
+
     pub fn may_be_packed(&self) -> bool {
         false
     }

@@ -30,6 +30,17 @@ pub fn heavy_fence_price() -> Option<u32> {
 
 pub fn stand_back() {}
 
+pub fn await_batch() {}
+
+thread_local! {
+    /// A model's threads all run on its test's.
+    pub static CPUS: std::cell::Cell<usize> = const { std::cell::Cell::new(usize::MAX) };
+}
+
+pub fn affinity() -> usize {
+    CPUS.get()
+}
+
 pub fn count_collisions(_: u32) {}
 
 #[derive(Default)]
