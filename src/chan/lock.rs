@@ -93,7 +93,7 @@ impl Streak {
             *self = Self { user, crosses_over, length: 0 };
         }
         self.length = self.length.wrapping_add(1);
-        self.length % STREAK_STEP == 0 && self.try_cash()
+        self.length.is_multiple_of(STREAK_STEP) && self.try_cash()
     }
 
     #[cold]

@@ -319,10 +319,11 @@ impl<P: Numbered> Idle<P> {
         look: impl FnOnce() -> Outlook,
         listen: impl FnOnce(&Parker, Time) -> bool,
     ) -> Awakening {
-        let doze_until = bedtime.doze_until;
+        let (doze_until, has_worked) = (bedtime.doze_until, bedtime.processor.is_some());
         self.enlist(bed, bedtime);
         fence(SeqCst);
-        let outlook = self.within_means(look());
+        // A new machine may be the one that the monitor has asked for.
+        let outlook = if has_worked { self.within_means(look()) } else { look() };
         if self.needs_machine() && self.calls_for_machine(&outlook) {
             self.wake_machine();
         }

@@ -222,7 +222,7 @@ impl<T: Pointer, const N: usize> Stealer<T, N> {
     /// Moves up to half of the ring to `thief`, as far as there is room, and returns how many.
     pub fn steal_into(&self, thief: &mut Local<T, N>) -> usize {
         let (from, to) = (&*self.0, &*thief.ring);
-        if self.len() == 0 {
+        if self.is_ring_empty() {
             return 0;
         }
         let _gate = from.pass_gate();
@@ -267,7 +267,12 @@ impl<T: Pointer, const N: usize> Stealer<T, N> {
     }
 
     #[inline]
+    fn is_ring_empty(&self) -> bool {
+        self.0.ends.head.load(Relaxed) >= self.0.ends.tail.load(Relaxed)
+    }
+
+    #[inline]
     pub fn is_empty(&self) -> bool {
-        self.len() == 0 && !self.has_next()
+        self.is_ring_empty() && !self.has_next()
     }
 }
