@@ -5,7 +5,7 @@ mod policy;
 
 use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicUsize};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError, TryLockError};
 use std::time::Duration;
 
 use policy::Policy;
@@ -60,6 +60,15 @@ impl Resizer {
         (self.stopper() != Some(ThreadId::current()))
             .then(|| self.turn.lock().unwrap_or_else(PoisonError::into_inner))
     }
+
+    /// For the janitor, which stays on call for SIGQUIT however long the world is stopped.
+    fn try_take_turn(&self) -> Option<MutexGuard<'_, Policy>> {
+        match self.turn.try_lock() {
+            Ok(turn) => Some(turn),
+            Err(TryLockError::Poisoned(turn)) => Some(turn.into_inner()),
+            Err(TryLockError::WouldBlock) => None,
+        }
+    }
 }
 
 impl Scheduler {
@@ -75,7 +84,7 @@ impl Scheduler {
     }
 
     pub(super) fn follow_allowed_cpus(&'static self) {
-        let _turn = self.resizer.take_turn();
+        let Some(_turn) = self.resizer.try_take_turn() else { return };
         if self.resizer.follows_cpus.load(Relaxed) {
             let procs = default_procs();
             if procs != self.procs() {

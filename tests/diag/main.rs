@@ -8,6 +8,7 @@ mod support;
 mod clock;
 mod deadlocks;
 mod dumps;
+mod janitor;
 mod loads;
 mod profiles;
 mod quit;

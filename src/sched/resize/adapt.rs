@@ -47,7 +47,7 @@ impl Scheduler {
             self.janitor.rest(WINDOW);
             let after = self.totals(&quotas);
             let reading = self.reading(cpus, &before, &after);
-            let Some(mut policy) = self.resizer.take_turn() else { return };
+            let Some(mut policy) = self.resizer.try_take_turn() else { return };
             if !self.resizer.adapts.load(Relaxed) {
                 return;
             }
