@@ -162,8 +162,12 @@ impl Reader {
         &mut self,
         mut take: impl FnMut(usize, &mut Batch) -> io::Result<()>,
     ) -> io::Result<()> {
+        // Surplus processors have logs too.
+        let length = log_length(self.scheduler.processors().count());
         for processor in self.scheduler.processors() {
-            self.spare.events.reserve_exact(log_length(self.scheduler.procs()));
+            if self.spare.events.capacity() != length {
+                self.spare.events = Vec::with_capacity(length);
+            }
             processor.log.swap(&mut self.spare);
             take(processor.index, &mut self.spare)?;
             self.spare.events.clear();

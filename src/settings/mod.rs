@@ -64,8 +64,8 @@ impl Settings {
     /// and changes nothing.
     pub fn from_environment(mut complain: impl FnMut(Invalid)) -> Self {
         let procs = environment::procs().map_err(&mut complain).unwrap_or_default();
-        let mut accept = |value: Result<_, _>| value.map_err(&mut complain).unwrap_or_default();
-        let stack_size = accept(environment::stack_size()).unwrap_or(DEFAULT_LIMIT);
+        let stack_size = environment::stack_size().map_err(&mut complain).unwrap_or_default();
+        let stack_size = stack_size.unwrap_or(DEFAULT_LIMIT);
         Self {
             procs,
             stack_class: SizeClass::for_limit(stack_size).expect("the parser checks the limit"),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::process::ExitStatusExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc;
@@ -12,10 +12,11 @@ use std::{env, fs, process, thread};
 use goro::diag::trace;
 use goro::runtime::{self, Config};
 use goro::{Builder, chan, go};
+use nix::unistd::{Gid, getegid, geteuid, getgid, setegid};
 use serde_json::Value;
 
 use crate::loads::{Hogs, force_steal, stats_when};
-use crate::support::{Child, on_each_procs, with_procs};
+use crate::support::{Child, is_emulated, on_each_procs, with_procs};
 
 /// A trace that keeps to the format's rules, and to the scheduler's.
 struct Records(Vec<Value>);
@@ -171,14 +172,17 @@ impl<F: FnMut() -> io::Result<()>> Write for Tap<F> {
 #[test]
 fn a_stuck_writer_holds_nobody_up_and_the_loss_is_counted() {
     with_procs(&[1], || {
-        const YIELDS: u64 = 100_000;
+        const YIELDS: u64 = 5_000;
         let (release, released) = mpsc::channel::<()>();
         let stuck = Tap(move || released.recv().or(Ok(())), Vec::new());
+        // The room is shared among all processors that there have been.
+        runtime::set_procs(64);
+        runtime::set_procs(1);
         let trace = trace::start(stuck).unwrap();
         run_named("busy", || (0..YIELDS).for_each(|_| goro::yield_now()));
         drop(release);
         let recording = trace.stop().unwrap();
-        assert_eq!(recording.events, 1 << 16);
+        assert_eq!(recording.events, (1 << 18) / 64);
         assert!(recording.events + recording.dropped >= 2 * YIELDS + 2);
         let records = Records::parse(&recording.writer.1);
         assert_eq!(records.named("events dropped").next().unwrap()["count"], recording.dropped);
@@ -262,4 +266,24 @@ fn a_path_that_cannot_be_written_is_an_error_or_a_warning() {
     assert!(outcome.stdout.contains("refused: GORO_TRACE is "), "{}", outcome.context);
     let outcome = child.run(&[("GORO_TRACE", "/dev/full")]);
     outcome.assert_passed().assert_stderr_has("GORO_TRACE is cut short: No space left");
+}
+
+#[test]
+fn a_setgid_program_ignores_the_variable() {
+    if !geteuid().is_root() || is_emulated() {
+        return println!("skipped: it takes root, and a program that can run itself");
+    }
+    let child = Child::running(|| {
+        if getegid() == getgid() {
+            // To the kernel, running a program like this is the same as running a setgid file.
+            setegid(Gid::from_raw(65534)).unwrap();
+            let mut again = process::Command::new(env::current_exe().unwrap());
+            panic!("{}", again.args(env::args_os().skip(1)).exec());
+        }
+        goro::run(|| ());
+    });
+    let directory = tempfile::tempdir().unwrap();
+    let path = directory.path().join("trace.json");
+    child.run(&[("GORO_TRACE", path.to_str().unwrap())]).assert_passed();
+    assert!(!path.exists());
 }

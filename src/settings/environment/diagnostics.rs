@@ -7,6 +7,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use nix::libc;
+
 use super::{Invalid, Variable};
 use crate::settings::SCHEDTRACE_PERIODS;
 
@@ -52,13 +54,19 @@ fn duration(text: &str) -> Option<Duration> {
 pub fn trace_file() -> Result<Option<Arc<File>>, Invalid> {
     let value = env::var_os(TRACE.name).unwrap_or_default();
     let path = OsStr::from_bytes(value.as_bytes().trim_ascii());
-    if path.is_empty() {
+    if path.is_empty() || has_gained_privileges() {
         return Ok(None);
     }
     match File::options().write(true).create(true).truncate(false).open(path) {
         Ok(file) => Ok(Some(Arc::new(file))),
         Err(error) => Err(Invalid { cause: Some(error.to_string()), ..TRACE.invalid(&value) }),
     }
+}
+
+/// As a setuid program has. Whoever started it must not get to pick a file for it to overwrite.
+fn has_gained_privileges() -> bool {
+    // SAFETY: `getauxval` has no preconditions.
+    unsafe { libc::getauxval(libc::AT_SECURE) != 0 }
 }
 
 #[cfg(test)]
