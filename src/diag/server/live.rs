@@ -12,6 +12,8 @@ use crate::runtime::{self, Stats};
 use crate::sys::observe::ThreadId;
 
 const SHOWN_STACKS: usize = 12;
+/// In characters.
+const LONGEST_NAME: usize = 200;
 /// Of many more goroutines than this, a random sample of about so many is looked at.
 const SAMPLE: usize = 10_000;
 /// A survey is shown for this many times the CPU time that it took, however many pages are open.
@@ -84,6 +86,7 @@ impl Survey {
 fn stack(group: &Group, one_in: usize, symbols: &mut Symbols) -> String {
     let first = &group.members[0].name;
     let more = if group.members.iter().all(|member| member.name == *first) { "" } else { ", …" };
+    let name = first.as_ref().map(|name| format!("{name:.LONGEST_NAME$}{more}"));
     let frames = symbols.telling_frames(&group.stack.0);
     let own = frames.iter().find(|frame| frame.is_programs());
     let describe = |frame: &Frame| {
@@ -96,7 +99,7 @@ fn stack(group: &Group, one_in: usize, symbols: &mut Symbols) -> String {
     object([
         ("count", (group.members.len() * one_in).to_string()),
         ("state", text(group.state.label())),
-        ("name", text(&first.as_ref().map(|name| format!("{name}{more}")).unwrap_or_default())),
+        ("name", text(&name.unwrap_or_default())),
         ("spawn_site", text(&group.spawn_site.to_string())),
         ("function", text(own.map_or("", |frame| &frame.function))),
         ("frames", array(frames.iter().map(describe))),

@@ -28,6 +28,9 @@ pub fn render(stats: &Stats) -> String {
     for (index, length) in stats.local_queues.iter().enumerate() {
         page.sample(format_args!("{{proc=\"{index}\"}}"), length);
     }
+    page.gauge("stacks", "Stacks that are in use or kept warm.", stats.stacks);
+    page.gauge("stack_memory_bytes", "The least memory that they take.", stats.stack_memory);
+    page.gauge("stack_reserved_bytes", "Address space set aside for stacks.", stats.stack_reserved);
     let [uptime, total, idle] =
         [stats.uptime, stats.total_time, stats.idle_time].map(|time| time.as_secs_f64());
     page.gauge("uptime_seconds", "Time since the runtime started.", uptime);

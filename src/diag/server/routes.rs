@@ -12,6 +12,7 @@ use super::{live, metrics};
 use crate::diag::dump;
 use crate::diag::profile::{self, Kind, Profile};
 use crate::runtime;
+use crate::sched::Scheduler;
 
 pub const ROOT: &str = "/debug/pprof/";
 
@@ -76,6 +77,10 @@ fn record(request: &Request, client: &Client<'_>, start: Start, time: Duration) 
 
 fn execution_trace(request: &Request, client: &Client<'_>) -> Answer {
     let time = seconds(request)?.unwrap_or(TRACE_TIME);
+    // A client must not start the runtime ahead of the program's `Config`.
+    if Scheduler::running().is_none() {
+        return Err(Status::Unavailable.because("the runtime has not started"));
+    }
     let capture = run(Capture::start, |capture| capture.go_on_for(time, client))?;
     let json = capture.finish().map_err(|error| Status::InternalError.because(error))?;
     Ok(Response::new(JSON, json)

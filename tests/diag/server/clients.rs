@@ -38,6 +38,7 @@ fn a_bare_port_means_loopback_and_a_bad_address_is_explained() {
             let error = diag::serve(address).unwrap_err().to_string();
             assert!(error.contains(&format!("{address:?}: expected a port")), "{error}");
         }
+        assert_eq!(get(start(), "/debug/pprof/trace").status, 503);
         assert_eq!(goro::runtime::stats().procs, 0, "serving should not start the runtime");
     });
 }

@@ -24,7 +24,7 @@ fn goroutines_are_shown_with_their_names_as_text() {
     with_procs(&[2], || {
         let server = start();
         (0..7).for_each(|_| drop(named(NAME, stay_idle)));
-        go!(|| goro::sleep(Duration::from_secs(3600)));
+        named(&"é".repeat(10_000), || goro::sleep(Duration::from_secs(3600)));
         wait_until_parked(8);
 
         let text = page(server, "/debug/pprof/goroutine?debug=1");
@@ -48,6 +48,7 @@ fn goroutines_are_shown_with_their_names_as_text() {
         };
         let (top, stats) = (&live("stacks")["stacks"][0], live("stats"));
         assert_eq!([&top["count"], &top["name"]], [&json!(7), &json!(NAME)]);
+        assert_eq!(live("stacks")["stacks"][1]["name"], "é".repeat(200));
         assert!(top["function"].as_str().unwrap().ends_with("stay_idle"), "{top}");
         assert_eq!([&stats["goroutines"], &stats["local_queues"]], [&json!(8), &json!([0, 0])]);
     });
@@ -71,6 +72,7 @@ fn a_crowd_is_sampled_for_the_page_and_loses_its_many_names_in_the_profile() {
 #[test]
 fn the_index_page_stands_alone_and_its_links_work() {
     with_procs(&[1], || {
+        goro::run(|| ());
         let server = start();
         assert!(get(server, "/").head.contains("Location: /debug/pprof/"));
         let index = get(server, "/debug/pprof/");
@@ -111,6 +113,7 @@ fn metrics_are_well_formed_and_true() {
             assert_eq!(values.insert(series, value.parse::<f64>().unwrap()), None, "{line}");
         }
         assert_eq!([values["goro_goroutines"], values["goro_procs"]], [5.0, 3.0]);
+        assert!(values["goro_stack_memory_bytes"] >= 5.0 * 4096.0);
         assert_eq!(values["goro_local_queue_length{proc=\"2\"}"], 0.0);
         let latency = |suffix| values[format!("goro_scheduling_latency_seconds_{suffix}").as_str()];
         assert!(latency("bucket{le=\"0.000001024\"}") <= latency("bucket{le=\"4.294967296\"}"));
