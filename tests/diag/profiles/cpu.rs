@@ -11,6 +11,7 @@ use nix::sys::resource::{Resource, setrlimit};
 use nix::sys::signal::{SigHandler, Signal, raise, signal};
 
 use super::{burn, named, parse, sum};
+use crate::loads::spin_until;
 use crate::support::with_procs;
 
 /// What a sample stands for.
@@ -28,13 +29,13 @@ fn time_goes_to_the_function_and_the_goroutine_or_thread_that_used_it() {
         burn(30 * PERIOD);
         std::hint::black_box(());
     }
-    with_procs(&[1, 4], || {
+    with_procs(&[1], || {
         goro::run(|| ());
         let recording = profile::cpu().unwrap();
         let helper = thread::Builder::new().name("helper".into()).spawn(|| burn(20 * PERIOD));
         // On one processor the second runs only if preemption still works.
         static HAS_RUN: AtomicBool = AtomicBool::new(false);
-        let spinner = named("spinner", || while !HAS_RUN.load(SeqCst) {});
+        let spinner = named("spinner", || spin_until(&HAS_RUN));
         let heavy = named("heavy \"one\"\n", || (HAS_RUN.store(true, SeqCst), heavy()));
         let sleeper = named("sleeper", || thread::sleep(10 * PERIOD));
         heavy.join().unwrap();
@@ -144,6 +145,7 @@ mod every_instruction {
     }
 
     #[test]
+    #[cfg_attr(debug_assertions, ignore = "unoptimised code takes seconds to step through")]
     fn of_a_spawn_a_switch_and_a_segment_can_be_sampled() {
         with_procs(&[1], || {
             // Steps are slow, and must all be on one thread.

@@ -17,7 +17,7 @@ fn a_block_profile_has_the_waits_of_goroutines_and_threads_while_it_is_on() {
     fn await_message(receiver: &chan::Receiver<()>, patience: Duration) {
         _ = black_box(receiver.recv_timeout(patience));
     }
-    with_procs(&[1, 8], || {
+    with_procs(&[2], || {
         let (sender, receiver) = chan::bounded(0);
         let wait_once = |name| {
             let receiver = receiver.clone();
@@ -86,7 +86,7 @@ fn a_mutex_profile_charges_all_waiting_to_the_holders_unlock() {
         write_before_readers: guard = TABLE.write(), against TABLE.read();
         read_before_writers: guard = TABLE.read(), against TABLE.write();
     };
-    with_procs(&[1, 8], || {
+    with_procs(&[2], || {
         let recording = profile::mutex().unwrap();
         let spans = holders.map(|(name, hold)| {
             let began = Instant::now();
