@@ -171,7 +171,8 @@ pub fn stats() -> Stats {
 ///
 /// It is `None` on a plain thread, and while the caller does without a processor, as it may inside
 /// [`blocking`](crate::blocking). A goroutine can change processors at any time, so use this as a
-/// hint, such as for choosing a shard.
+/// hint, such as for choosing a shard. While the number of processors is being lowered, the index can
+/// be [`procs`](super::procs) or more.
 ///
 /// ```
 /// assert_eq!(goro::runtime::current_proc(), None);

@@ -26,7 +26,7 @@ pub fn cpu() -> io::Result<Recording> {
 }
 
 /// Starts recording how long goroutines and threads wait in goro's calls, by the stack that waits.
-/// A wait counts if it both begins and ends during the recording.
+/// A wait counts when it ends, if this recording or another was on when it began.
 ///
 /// # Errors
 ///
