@@ -27,11 +27,10 @@ impl Cipher {
         nonce[..8].copy_from_slice(&self.serial.to_le_bytes());
         let (aes, nonce, buffer) = (&self.aes, nonce.into(), self.buffer.as_mut_slice());
         let tag = aes.encrypt_inout_detached(&nonce, &[], buffer.into());
-        let is_right = *buffer != self.plain
-            && tag.is_ok_and(|tag| {
-                aes.decrypt_inout_detached(&nonce, &[], buffer.into(), &tag).is_ok()
-            })
-            && *buffer == self.plain;
+        let was_scrambled = *buffer != self.plain;
+        let is_authentic = tag
+            .is_ok_and(|tag| aes.decrypt_inout_detached(&nonce, &[], buffer.into(), &tag).is_ok());
+        let is_right = was_scrambled && is_authentic && *buffer == self.plain;
         is_right.then_some(()).ok_or_else(|| io::Error::other("a block came back wrong"))
     }
 }
