@@ -229,7 +229,8 @@ fn a_handler_learns_that_its_client_has_left_or_stalled() {
                 "/" => io::Error::from(Context::current().wait()).kind(),
                 _ => crate::fixtures::flood(response).kind(),
             };
-            Ok(report.send(kind).unwrap())
+            report.send(kind).unwrap();
+            Ok(())
         };
         let server = Running::start(patient(), handler.clone());
         read_through(&server.send("GET / HTTP/1.1\r\n\r\n"), "\r\n\r\n");
