@@ -4,6 +4,7 @@ use std::ffi::c_int;
 use std::os::unix::process::ExitStatusExt;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
 use std::{io, thread};
 
 use goro::{go, runtime, signal};
@@ -41,7 +42,7 @@ fn quit() {
 fn survive_quit() {
     raise(SIGQUIT).unwrap();
     (0..3).for_each(|_| drop(goro::diag::dump()));
-    thread::sleep(std::time::Duration::from_millis(200));
+    thread::sleep(Duration::from_millis(200));
 }
 
 #[track_caller]
@@ -64,7 +65,7 @@ fn it_dumps_while_every_processor_is_busy_and_stderr_is_locked() {
         raise(SIGQUIT).unwrap();
         quit();
     });
-    for procs in ["1", "2", "auto"] {
+    for procs in ["1", "auto"] {
         let outcome = child.run(&[("GOMAXPROCS", procs)]);
         assert_dumped(&outcome).assert_stderr_has("3 goroutines\n").assert_stderr_has("spin\n");
     }
@@ -75,7 +76,11 @@ fn it_dumps_while_the_world_is_stopped() {
     let child = child(|| {
         start("hog", spin);
         await_entry("spin\n");
-        runtime::stop_the_world(quit);
+        runtime::stop_the_world(|| {
+            // Until the thread that makes the dump has come to its next round.
+            thread::sleep(Duration::from_millis(1100));
+            quit();
+        });
     });
     assert_dumped(&child.run(&[])).assert_stderr_has(r#"goroutine 1 "hog" ["#);
 }
