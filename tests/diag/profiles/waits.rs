@@ -48,7 +48,11 @@ fn a_block_profile_has_the_waits_of_goroutines_and_threads_while_it_is_on() {
         }
         assert!(time(&longer, r#"{"reason":"#) >= WAIT / 2, "the thread is missing: {longer:#?}");
         let first = longer.iter().find(|entry| entry.labels.contains("first")).unwrap();
-        assert!(first.functions[0].contains("recv_timeout"), "{first:#?}");
+        // A release build inlines the call, and has no line tables to show it.
+        assert!(
+            first.functions[0].contains("recv_timeout") || !cfg!(debug_assertions),
+            "{first:#?}"
+        );
     });
 }
 

@@ -32,11 +32,12 @@ fn goroutines_are_shown_with_their_names_as_text() {
         let entries = parse(&text);
         let labels: Value = serde_json::from_str(&entries[0].labels).unwrap();
         assert_eq!([&labels["goroutine"], &labels["state"]], [NAME, "chan receive"]);
-        assert!(entries[0].functions[0].contains("recv"), "{text}");
-        assert!(
-            entries[0].functions[1].ends_with("stay_idle") && !entries[0].calls("forged"),
-            "{text}"
-        );
+        assert!(entries[0].calls("stay_idle") && !entries[0].calls("forged"), "{text}");
+        // A release build inlines the call, and has no line tables to show it.
+        if cfg!(debug_assertions) {
+            assert!(entries[0].functions[0].contains("recv"), "{text}");
+            assert!(entries[0].functions[1].ends_with("stay_idle"), "{text}");
+        }
 
         let dump = get(server, "/debug/pprof/goroutine?debug=2");
         assert!(dump.body.contains("stay_idle") && dump.body.contains(&format!("{NAME:?}")));
