@@ -20,12 +20,17 @@ use super::{Scheduler, goroutine, rest};
 use crate::switch::Step;
 use crate::sys::clock::Time;
 use crate::sys::fatal::fatal;
+use crate::sys::placement::leave_shared_cpu;
 use crate::sys::sanitizer;
 
 /// Tied goroutines get this many turns in a row before the processor's own queue gets one.
 const LONGEST_MAIL_STREAK: u32 = 61;
 /// The monitor looks more than once before a timer that is this far off.
 const DISTANT: Duration = Duration::from_millis(10);
+/// The kernel likes to wake the listener on the CPU of a local client, which it then preempts for
+/// each request while other CPUs idle. So many sleeps in a row that are this brief are a sign of it.
+const BRIEF_STREAK: u32 = 2;
+const BRIEF_LISTEN: Duration = Duration::from_micros(20);
 
 pub struct RunLoop {
     inside: Inside,
@@ -38,6 +43,8 @@ pub struct RunLoop {
     /// Whether its last sleep was the listener's and nobody called it, or its work has since run out
     /// on I/O. It then does not spin, which for a server would be a cost on every request.
     serves_io: bool,
+    /// How many times in a row I/O has ended its sleep at once.
+    brief_listens: u32,
 }
 
 impl RunLoop {
@@ -55,6 +62,7 @@ impl RunLoop {
             mail_streak: 0,
             spinning: false,
             serves_io: false,
+            brief_listens: 0,
         };
         // A new machine starts out in the list of sleepers, whose second look wakes it if need be.
         if !this.sleep(Time::NEVER) {
@@ -253,6 +261,10 @@ impl RunLoop {
         let (mut events, mut has_listened) = (Events::default(), false);
         let awakening = scheduler.idle.sleep(&machine.bed, bedtime, look, |parker, alarm| {
             has_listened = true;
+            if self.brief_listens >= BRIEF_STREAK && scheduler.idle.held() == 0 {
+                self.brief_listens = 0;
+                leave_shared_cpu();
+            }
             Netpoll::listen(parker, alarm, &mut events)
         });
         // Reading the clock also brings stamps up to date, after the monitor has slept too.
@@ -260,6 +272,8 @@ impl RunLoop {
         self.inside.deliver_io(&events);
         let has_served_io = self.serves_io;
         self.serves_io = has_listened && awakening == Awakening::Alarm;
+        let was_brief = self.serves_io && now - began < BRIEF_LISTEN;
+        self.brief_listens = if was_brief { self.brief_listens.saturating_add(1) } else { 0 };
         if doze_until == Time::NEVER {
             // Spinning for the next timer or request would keep a core busy at any load.
             let is_alarm = awakening == Awakening::Alarm;
