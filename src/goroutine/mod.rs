@@ -136,6 +136,9 @@ pub fn yield_now() {
 
 /// Parks the calling goroutine for at least `duration`. On a plain thread, it sleeps the thread.
 ///
+/// Where 16 or more of a processor's timers are due within a quarter of a millisecond, they fire
+/// together, with the last.
+///
 /// ```
 /// use std::time::{Duration, Instant};
 ///
