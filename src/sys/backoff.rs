@@ -77,11 +77,11 @@ fn spin_until(end: Time) {
     }
 }
 
-/// Tries `attempt` twice within about a microsecond, and returns whether it succeeded. The
+/// Tries `attempt` three times within about a microsecond, and returns whether it succeeded. The
 /// pauses grow, so that the core that we wait for keeps its cache line.
 #[inline]
 pub fn spin_briefly(mut attempt: impl FnMut() -> bool) -> bool {
-    [8, 24].into_iter().any(|pauses| {
+    [2, 8, 24].into_iter().any(|pauses| {
         (0..pauses).for_each(|_| hint::spin_loop());
         attempt()
     })

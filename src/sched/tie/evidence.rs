@@ -160,7 +160,7 @@ impl ThreadState {
                 .extend((0..self.slots.len()).filter(|&index| self.slots[index].is_pointer));
             let values = || self.pointers().map(|slot| slot.value);
             self.pointees =
-                values().min().unwrap_or(0)..values().max().unwrap_or(0) + POINTEE_REACH;
+                values().min().unwrap_or(0)..values().max().map_or(0, |last| last + POINTEE_REACH);
         }
     }
 
