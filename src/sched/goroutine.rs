@@ -206,17 +206,18 @@ impl GoroutineRef {
         }
     }
 
-    /// Gives the goroutine its stack, unless it has run before. Returns whether it is new.
+    /// Gives the goroutine its stack, unless it has run before. Returns whether it is new. `prepare`
+    /// gets the stack that was reserved for it, if any.
     ///
     /// # Safety
     ///
     /// The caller must have the right to run it.
     #[inline(always)]
-    pub unsafe fn start_once(self, default_stack: impl FnOnce() -> Stack) -> bool {
+    pub unsafe fn start_once(self, prepare: impl FnOnce(Option<Stack>) -> Stack) -> bool {
         let Some(entry) = self.entry.get() else { return false };
         self.entry.set(None);
         let reserved = self.options.as_ref().and_then(|options| options.stack.take());
-        let stack = reserved.unwrap_or_else(default_stack);
+        let stack = prepare(reserved);
         let started = Started {
             // SAFETY: the stack is this goroutine's alone until its fiber has finished.
             fiber: UnsafeCell::new(unsafe { Fiber::new(stack.range(), entry) }),

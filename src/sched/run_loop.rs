@@ -17,6 +17,7 @@ use super::steal::{Search, Thief};
 use super::task::MACHINE_FREES;
 use super::tie::Admission;
 use super::{Scheduler, goroutine, rest};
+use crate::stack::Stack;
 use crate::switch::Step;
 use crate::sys::clock::Time;
 use crate::sys::fatal::fatal;
@@ -295,8 +296,8 @@ impl RunLoop {
         }
         machine.lease.renew();
         goroutine.status.mount();
-        let new_stack = || {
-            let stack = processor.caches.stacks.take();
+        let new_stack = |reserved: Option<Stack>| {
+            let stack = reserved.map_or_else(|| processor.caches.stacks.take(), Ok);
             let mut stack = stack.unwrap_or_else(|error| no_stack(&goroutine, &error));
             if machine.home.has_had_ties() {
                 stack.scrub();
