@@ -73,6 +73,7 @@ impl<T: AsFd> Source<T> {
     /// Makes a call that does not wait. Not inlined, since it reads `errno`.
     #[inline(never)]
     pub fn control<'a, R>(&'a self, call: impl FnOnce(&'a T) -> io::Result<R>) -> io::Result<R> {
+        let _hold = self.watch.holds_address.then(|| self.watch.watch.hold());
         self.check_open()?;
         call(&self.inner).or_else(|error| self.check_open().and(Err(error)))
     }

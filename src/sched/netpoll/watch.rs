@@ -12,7 +12,7 @@
 
 use std::io;
 use std::os::fd::BorrowedFd;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
 use std::task::{Poll, Waker};
 use std::time::Duration;
@@ -34,7 +34,7 @@ use crate::sys::clock::Time;
 
 /// How often a thread that could get no bell looks whether it has been woken.
 const LOOK_WITHOUT_BELL: Duration = Duration::from_millis(20);
-/// How long a close waits for a thread that cannot be interrupted to let go of a poll.
+/// How long a close waits for a thread that cannot be interrupted to let go of the file.
 const LONGEST_RELEASE: Duration = Duration::from_secs(1);
 
 // Used only inside the runtime, since a stopped thread would hold up the others.
@@ -57,16 +57,17 @@ pub struct Record {
     is_irregular: AtomicBool,
     /// Release pairs with Acquire, so that a call which fails because of a close sees why.
     is_closed: AtomicBool,
-    /// Threads whose poll keeps the file open. Lowered outside the lock, with a Release that pairs
-    /// with `await_release`.
-    polling_threads: AtomicU32,
+    /// Threads whose system call keeps the file open. Changed outside the lock. Every access is an
+    /// exchange that pairs with the others, so a holder either sees a close or is seen by it.
+    holders: AtomicU32,
 }
 
-struct PollingThread(&'static Record);
+/// Makes [`Watch::await_release`] wait, if the watch is found open after this was made.
+pub struct Hold(&'static Record);
 
-impl Drop for PollingThread {
+impl Drop for Hold {
     fn drop(&mut self) {
-        self.0.polling_threads.fetch_sub(1, Release);
+        self.0.holders.fetch_sub(1, Release);
     }
 }
 
@@ -104,6 +105,12 @@ impl Watch {
     #[inline]
     pub fn is_closed(&self) -> bool {
         self.0.is_closed.load(Acquire)
+    }
+
+    #[inline]
+    pub fn hold(&self) -> Hold {
+        self.0.holders.fetch_add(1, Acquire);
+        Hold(self.0)
     }
 
     /// Waits for an edge after the `seen`th, a close or `limit`. May return for no reason.
@@ -228,8 +235,7 @@ impl Watch {
         limit: Limit<'_>,
     ) {
         let lock = state.source();
-        self.0.polling_threads.fetch_add(1, Relaxed);
-        let polling = PollingThread(self.0);
+        let hold = self.hold();
         let publish = move |waiter: &Waiter, place: &Place| {
             // SAFETY: both stay until we are woken through the place or have withdrawn it.
             unsafe { state.threads.push(place, waiter, ptr::null_mut()) };
@@ -243,7 +249,7 @@ impl Watch {
             publish,
             withdraw,
             |waiter, deadline| {
-                let _polling = polling;
+                let _hold = hold;
                 let Some(bell) = FREE_BELLS.pop().or_else(|| Bell::new().ok()) else {
                     poll::wait_for_any(
                         [(fd, direction)],
@@ -286,17 +292,17 @@ impl Watch {
         }
     }
 
-    /// After a close, waits until no poll keeps the file open, so that its address can be bound
+    /// After a close, waits until no poll or call keeps the file open, so that its address can be bound
     /// again at once. The caller stays on its thread.
     pub fn await_release(&self) {
         let polls = || self.read(|state| state.polls);
         let armed = polls();
-        let is_polled_by_thread = || self.0.polling_threads.load(Acquire) != 0;
-        if armed.iter().all(Option::is_none) && !is_polled_by_thread() {
+        let is_held = || self.0.holders.fetch_add(0, AcqRel) != 0;
+        if armed.iter().all(Option::is_none) && !is_held() {
             return;
         }
         let (give_up, mut backoff) = (Time::after(LONGEST_RELEASE), Backoff::default());
-        while is_polled_by_thread() && !give_up.has_passed() {
+        while is_held() && !give_up.has_passed() {
             backoff.snooze();
         }
         while let Some(ring) = polls().into_iter().flatten().next()
