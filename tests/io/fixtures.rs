@@ -8,7 +8,7 @@ use std::{fs, thread};
 use goro::net::{TcpListener, TcpStream};
 use goro::{JoinHandle, go};
 
-use crate::support::{Child, PROCS};
+use crate::support::{Child, PROCS, affordable};
 
 pub const ANY_PORT: &str = "127.0.0.1:0";
 pub const MOMENT: Duration = Duration::from_millis(2);
@@ -16,7 +16,7 @@ pub const MOMENT: Duration = Duration::from_millis(2);
 /// Runs `body` on a plain thread, in a fresh process for each back end and number of processors.
 pub fn on_each_backend_with(procs: &[usize], body: impl FnOnce()) {
     let child = Child::running(body);
-    let chosen = procs.iter().flat_map(|&procs| [("uring", procs), ("epoll", procs)]);
+    let chosen = affordable(procs).iter().flat_map(|&procs| [("uring", procs), ("epoll", procs)]);
     // The default is made of parts of both.
     for (backend, procs) in chosen.chain([("", 2)]) {
         child.run(&[("GORO_IO", backend), ("GOMAXPROCS", &procs.to_string())]).assert_passed();

@@ -32,9 +32,15 @@ pub fn on_each_procs(body: impl FnOnce()) {
 /// Runs `body` once for each value of `GOMAXPROCS`, each time in a fresh process.
 pub fn with_procs(counts: &[usize], body: impl FnOnce()) {
     let child = Child::running(body);
-    for procs in counts {
+    for procs in affordable(counts) {
         child.run(&[("GOMAXPROCS", &procs.to_string())]).assert_passed();
     }
+}
+
+/// An emulator starts processes slowly, and the architecture has no bearing on the number of
+/// processors. So there only the middle count is tried.
+pub fn affordable(counts: &[usize]) -> &[usize] {
+    if is_emulated() { &counts[counts.len() / 2..][..1] } else { counts }
 }
 
 /// The calling test, ready to be run in other processes.

@@ -13,6 +13,7 @@ use crate::process::{is_skipped_as_emulator, memory_in_use};
 use crate::support::{on_each_procs, with_procs};
 
 const DEEP: usize = 200 << 10;
+const NO_RESIDENCE: &str = "refuses `mincore` across a guard";
 
 fn resident() -> usize {
     stack_usage().resident
@@ -28,6 +29,9 @@ fn wait_until_resident_below(bytes: usize) {
 
 #[test]
 fn a_parked_goroutine_shrinks_by_itself_each_time() {
+    if is_skipped_as_emulator(NO_RESIDENCE) {
+        return;
+    }
     with_procs(&[2], || {
         let ((ask, asked), (answer, answered)) = (chan::bounded(0), chan::bounded(0));
         go!(move || asked.iter().for_each(|()| answer.send(descend(DEEP, resident)).unwrap()));
@@ -144,6 +148,9 @@ fn a_stack_that_a_goroutine_has_left_for_a_foreign_one_is_spared() {
 fn stacks_that_a_steady_load_keeps_using_shrink_too() {
     const WORKERS: usize = 200;
     static IS_OVER: AtomicBool = AtomicBool::new(false);
+    if is_skipped_as_emulator(NO_RESIDENCE) {
+        return;
+    }
     with_procs(&[1], || {
         // The processor never idles, no stack is free for long, and nobody is parked for long.
         let load = go!(|| {
