@@ -1,4 +1,4 @@
-//! [hyper](::hyper) on goroutines, with the Cargo feature `hyper`.
+//! [hyper] on goroutines, with the Cargo feature `hyper`.
 //!
 //! A [`Server`] speaks HTTP/1.1 and HTTP/2 on one port. For each request, a plain function reads
 //! the request's body and writes the response's. It may block, and holds up nothing else.
