@@ -272,7 +272,14 @@ fn block(waiter: &Waiter, deadline: Time, cause: (WaitReason, Site)) {
 #[inline]
 #[track_caller]
 pub fn sleep_until(limit: Limit<'_>) {
-    enter_switchable().park(WaitReason::Sleep, limit, |_, _| true, |_| ());
+    let mut entered = enter_switchable();
+    // With only its timer to find the waiter, the claim needs no atomic operation.
+    let is_contested = limit.cancellation.is_some() || entered.member().is_some();
+    let publish = |waiter: &Waiter, _: &Place| {
+        waiter.prepare(is_contested && !limit.is_none());
+        true
+    };
+    entered.park(WaitReason::Sleep, limit, publish, |_| ());
 }
 
 #[inline(always)]

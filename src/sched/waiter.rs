@@ -63,7 +63,7 @@ impl<G: Copy> Waiter<G> {
         self.claimed.load(Relaxed)
     }
 
-    /// Whether a deadline, a context or several queues can end the wait.
+    /// Whether more than one party can find it.
     pub fn is_contested(&self) -> bool {
         self.contested.get()
     }

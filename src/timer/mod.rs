@@ -59,9 +59,10 @@ impl<T> Timers<T> {
         }
         let mut queue = self.queue.lock();
         let mut due = [const { None }; BATCH];
-        for (place, token) in due.iter_mut().zip(std::iter::from_fn(|| queue.pop_due(now))) {
-            foresee(place.insert(token));
-        }
+        let mut places = due.iter_mut();
+        queue.pop_due(now, BATCH, |token| {
+            foresee(places.next().expect("there is one for each").insert(token))
+        });
         let next = Some(queue.earliest()).filter(|&next| next <= now);
         self.earliest.store(next.unwrap_or_else(|| queue.next_look()).0, Relaxed);
         due.iter_mut().map_while(Option::take).for_each(fire);

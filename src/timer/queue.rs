@@ -114,18 +114,35 @@ impl<T> Queue<T> {
         Some(timer.token)
     }
 
-    pub fn pop_due(&mut self, now: Time) -> Option<T> {
+    /// Passes the tokens that are due to `take`, in order, and at most `most` of them.
+    #[inline]
+    pub fn pop_due(&mut self, now: Time, mut most: usize, mut take: impl FnMut(T)) {
         self.file_newest();
-        loop {
-            let (deadline, index) = self.front().filter(|&(deadline, _)| deadline <= now)?;
-            if deadline.0 >> SPAN_BITS > self.last_opened {
-                self.open_first_span();
-                continue;
+        while most > 0
+            && let Some(mut span) = self.spans.first_entry()
+        {
+            let (key, heap) = (*span.key(), &mut span.get_mut().heap);
+            let is_due = |entry: &Entry| entry.unpack(key).0 <= now;
+            if !heap.peek().is_some_and(is_due) {
+                return;
             }
-            self.pop_front();
-            if is_live(&self.timers, (deadline, index)) {
-                return Some(self.timers.remove(index).token);
+            let before = heap.len();
+            if key > self.last_opened {
+                // This also has the cache misses on all its timers overlap.
+                self.last_opened = key;
+                heap.retain(|entry| is_live(&self.timers, entry.unpack(key)));
             }
+            while most > 0
+                && heap.peek().is_some_and(is_due)
+                && let Some((deadline, index)) = heap.pop().map(|entry| entry.unpack(key))
+            {
+                if is_live(&self.timers, (deadline, index)) {
+                    take(self.timers.remove(index).token);
+                    most -= 1;
+                }
+            }
+            self.entry_count -= before - heap.len();
+            self.drop_first_span_if_empty();
         }
     }
 
@@ -152,19 +169,6 @@ impl<T> Queue<T> {
         crowded.map_or(earliest, |span| span.last)
     }
 
-    /// Drops its stale entries, which also has the cache misses on all the others' timers overlap.
-    fn open_first_span(&mut self) {
-        let Some(mut span) = self.spans.first_entry() else { return };
-        self.last_opened = *span.key();
-        let heap = &mut span.get_mut().heap;
-        self.entry_count -= heap.len();
-        heap.retain(|entry| is_live(&self.timers, entry.unpack(self.last_opened)));
-        self.entry_count += heap.len();
-        if heap.is_empty() {
-            span.remove();
-        }
-    }
-
     fn front(&self) -> Option<(Time, usize)> {
         let (&span, first) = self.spans.first_key_value()?;
         Some(first.heap.peek()?.unpack(span))
@@ -174,7 +178,11 @@ impl<T> Queue<T> {
         let Some(mut span) = self.spans.first_entry() else { return };
         span.get_mut().heap.pop();
         self.entry_count -= 1;
-        if span.get().heap.is_empty() {
+        self.drop_first_span_if_empty();
+    }
+
+    fn drop_first_span_if_empty(&mut self) {
+        if let Some(span) = self.spans.first_entry().filter(|span| span.get().heap.is_empty()) {
             self.spare = span.remove().heap;
             self.spare.shrink_to(SLACK);
         }
@@ -212,6 +220,12 @@ mod tests {
         Time(((step % 24) as u64) << (SPAN_BITS - 2))
     }
 
+    fn pop<T>(queue: &mut Queue<T>, now: Time) -> Option<T> {
+        let mut token = None;
+        queue.pop_due(now, 1, |due| assert!(token.replace(due).is_none()));
+        token
+    }
+
     #[test]
     fn it_behaves_as_a_list_that_is_searched() {
         let script = prop::collection::vec((0..4, any::<usize>()), 0..200);
@@ -229,7 +243,7 @@ mod tests {
                     let token = number % keys.len();
                     assert_eq!(queue.remove(keys[token]), deadlines[token].take().map(|_| token));
                 } else {
-                    let fired = queue.pop_due(time(number)).map(|token| deadlines[token].take());
+                    let fired = pop(&mut queue, time(number)).map(|token| deadlines[token].take());
                     assert_eq!(fired, earliest.filter(|&first| first <= time(number)).map(Some));
                 }
             }
@@ -261,8 +275,8 @@ mod tests {
                 }
                 assert!(queue.entry_count <= SLACK + 2);
             }
-            assert_eq!(queue.pop_due(Time::NEVER), Some("live"));
-            assert_eq!(queue.pop_due(Time::NEVER), None);
+            assert_eq!(pop(&mut queue, Time::NEVER), Some("live"));
+            assert_eq!(pop(&mut queue, Time::NEVER), None);
         }
     }
 }

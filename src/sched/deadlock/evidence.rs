@@ -69,7 +69,7 @@ pub fn needs_waker(reason: WaitReason, waiter: &Waiter) -> bool {
     !waiter.is_claimed()
         && match reason {
             WaitReason::File | WaitReason::Readable | WaitReason::Writable => false,
-            // With neither a deadline nor a context, it is meant to last for ever.
+            // Without a context, it has a timer or is meant to last for ever.
             WaitReason::Sleep => waiter.is_contested(),
             _ => true,
         }
