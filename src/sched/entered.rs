@@ -194,11 +194,16 @@ impl Entered {
         self.0.as_ref().map(|inside| &inside.machine().tenant)
     }
 
-    /// Whether to spin for a lock before parking: its holder can be running at the same time, and
-    /// no goroutine here is kept waiting.
+    /// How often to try a lock again before parking. It takes a holder that can be running at the
+    /// same time, and more than once keeps other goroutines here waiting.
     #[inline]
-    pub fn may_spin(&mut self) -> bool {
-        self.is_alone() && self.processor().is_none_or(|held| held.scheduler.idle.limit() > 1)
+    pub fn retries(&mut self) -> usize {
+        let is_alone = self.is_alone();
+        match self.processor().map(|held| &held.scheduler.idle) {
+            None => usize::MAX,
+            Some(idle) if is_alone && idle.limit() > 1 => usize::MAX,
+            Some(idle) => usize::from(idle.held() > 1),
+        }
     }
 
     /// Whether the caller's thread has nothing else to run.

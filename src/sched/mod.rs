@@ -246,7 +246,7 @@ impl Scheduler {
         self.global.push(goroutine);
         let is_settled = || self.global.is_empty() || !self.idle.needs_machine();
         if self.idle.held() > 0 && !is_settled() {
-            spin_briefly(is_settled);
+            spin_briefly(usize::MAX, is_settled);
         }
         if !self.global.is_empty() {
             self.idle.notify_shared();

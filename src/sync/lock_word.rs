@@ -80,9 +80,7 @@ impl LockWord {
         loop {
             let is_heir = wakeups > 0;
             // An heir that spun would pull the lock away from a core that is making good use of it.
-            if !is_heir
-                && entered.may_spin()
-                && spin_briefly(|| !self.is_locked() && self.try_lock())
+            if !is_heir && spin_briefly(entered.retries(), || !self.is_locked() && self.try_lock())
             {
                 return true;
             }

@@ -77,11 +77,11 @@ fn spin_until(end: Time) {
     }
 }
 
-/// Tries `attempt` three times within about a microsecond, and returns whether it succeeded. The
-/// pauses grow, so that the core that we wait for keeps its cache line.
+/// Tries `attempt` up to three times, or `most`, within about a microsecond, and returns whether it
+/// succeeded. The pauses grow, so that the core that we wait for keeps its cache line.
 #[inline]
-pub fn spin_briefly(mut attempt: impl FnMut() -> bool) -> bool {
-    [2, 8, 24].into_iter().any(|pauses| {
+pub fn spin_briefly(most: usize, mut attempt: impl FnMut() -> bool) -> bool {
+    [2, 8, 24].into_iter().take(most).any(|pauses| {
         (0..pauses).for_each(|_| hint::spin_loop());
         attempt()
     })

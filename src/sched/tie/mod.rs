@@ -10,7 +10,7 @@
 //! to its home unchecked, and is checked when another machine picks it.
 //!
 //! The rest is there to make waiting rare. A *young* goroutine, of which nothing is known yet, is
-//! checked at every park, and is kept off threads that have tied goroutines while those are few.
+//! checked often, and is kept off threads that have tied goroutines while those are few.
 //! One that has lately blocked or hogged a thread is always kept off them.
 //!
 //! A loan does not say who holds it, so it would tie every goroutine that parks on that thread. To
@@ -29,11 +29,15 @@ pub use home::{Home, Hosts};
 pub use stdio::find_owner_fields;
 
 use super::entered::Pause;
-use super::goroutine::{Goroutine, GoroutineRef, Runnable};
+use super::goroutine::{Goroutine, GoroutineRef, Runnable, WaitReason};
 use super::machine::{Inside, Machine};
 
-/// A goroutine is young until it has been checked this often.
+/// A goroutine is young until it has parked this often.
 const YOUTH: u8 = 32;
+/// From this park on, a sleeper that is found free while others wait for a turn may skip a few
+/// checks. Its stack has left the cache by each turn, which makes them dear.
+const INFANCY: u8 = 2;
+const SMALL_CREDIT: u8 = 7;
 /// After that, this many parks may go by between checks.
 const CREDIT: u8 = 255;
 
@@ -170,9 +174,16 @@ impl Machine {
                 tie.credit.set(CREDIT);
                 tie.is_troublesome.set(false);
             }
+        } else {
+            tie.credit.update(|credit| credit - 1);
         }
         let is_tied = is_due && self.home.was_used_by(goroutine, tie);
         if is_due && !is_tied {
+            let is_asleep = matches!(goroutine.wait_reason.get(), Some(WaitReason::Sleep));
+            if is_asleep && !may_idle && (INFANCY..YOUTH).contains(&tie.checks.get()) {
+                tie.credit.set(SMALL_CREDIT);
+                tie.checks.update(|checks| checks + SMALL_CREDIT);
+            }
             return tie.detach();
         }
         if tie.home.replace(Some(self)).is_none() {

@@ -81,8 +81,8 @@ impl Entered {
     }
 
     /// Spinning only repeats the attempt that the caller has just made.
-    pub fn may_spin(&mut self) -> bool {
-        false
+    pub fn retries(&mut self) -> usize {
+        0
     }
 
     pub fn is_alone(&mut self) -> bool {

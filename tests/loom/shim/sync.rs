@@ -302,7 +302,7 @@ macro_rules! const_unless_loom {
 }
 pub(crate) use const_unless_loom;
 
-pub fn spin_briefly(mut attempt: impl FnMut() -> bool) -> bool {
+pub fn spin_briefly(_: usize, mut attempt: impl FnMut() -> bool) -> bool {
     attempt()
 }
 
