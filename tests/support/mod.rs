@@ -40,7 +40,8 @@ pub fn with_procs(counts: &[usize], body: impl FnOnce()) {
 /// An emulator starts processes slowly, and the architecture has no bearing on the number of
 /// processors. So there only the middle count is tried.
 pub fn affordable(counts: &[usize]) -> &[usize] {
-    if is_emulated() { &counts[counts.len() / 2..][..1] } else { counts }
+    let middle = counts.len() / 2;
+    counts.get(middle..=middle).filter(|_| is_emulated()).unwrap_or(counts)
 }
 
 /// The calling test, ready to be run in other processes.
