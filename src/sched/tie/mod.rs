@@ -38,7 +38,7 @@ const YOUTH: u8 = 32;
 /// checks. Its stack has left the cache by each turn, which makes them dear.
 const INFANCY: u8 = 2;
 const SMALL_CREDIT: u8 = 7;
-/// After that, this many parks may go by between checks.
+/// Once it is no longer young, this many parks may go by between checks.
 const CREDIT: u8 = 255;
 
 /// A goroutine's bond to its thread. It belongs to whoever has the right to run the goroutine.
